@@ -4,7 +4,7 @@
 
 #include "harness/coeffs/kernel_run.hpp"
 #include "harness/coeffs/text.hpp"
-#include "harness/support/for_people.hpp"
+#include "harness/support/format.hpp"
 #include "harness/support/text.hpp"
 
 namespace muonbench::coeffs {

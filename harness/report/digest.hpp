@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "harness/report/report.hpp"
-#include "harness/support/for_people.hpp"
+#include "harness/support/format.hpp"
 
 // What the formats that sum a report up have in common. They count and sort before they write, so
 // they keep a few fields of each row until the end.

@@ -7,7 +7,7 @@
 
 #include "harness/report/columns.hpp"
 #include "harness/report/digest.hpp"
-#include "harness/support/for_people.hpp"
+#include "harness/support/format.hpp"
 #include "harness/support/text.hpp"
 #include "harness/verify/verdict.hpp"
 

@@ -14,7 +14,7 @@ struct PythonOptions {
   double timeout_seconds = 300;  ///< for one request; compiling can take minutes
 };
 
-/// The process in which one Python implementation runs: scripts/worker.py, which has the protocol.
+/// The process in which one Python implementation runs: python/worker.py, which has the protocol.
 /// It starts when first asked, and again after a crash.
 class PythonWorker {
  public:

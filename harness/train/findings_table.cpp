@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "harness/support/for_people.hpp"
+#include "harness/support/format.hpp"
 #include "harness/support/text.hpp"
 #include "harness/train/findings.hpp"
 

@@ -1,4 +1,4 @@
-#include "harness/support/for_people.hpp"
+#include "harness/support/format.hpp"
 
 #include <algorithm>
 #include <cmath>
