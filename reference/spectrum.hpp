@@ -23,21 +23,4 @@ Index numerical_rank(std::span<const double> values, Index rows, Index cols, Sto
 /// The distance from 1 of the first `rank` values of f(s), as a root mean square.
 double method_error(std::span<const double> values, Index rank);
 
-/// The singular values of a normalised matrix, or a sample of them.
-struct Spectrum {
-  std::vector<double> values;
-  std::vector<double> weights;  ///< how many each stands for
-  std::vector<double> targets;  ///< the polar factor's: 1 within the rank, and then 0
-  /// The share of noise that does harm: what falls on the directions of larger values does not.
-  std::vector<double> exposures;
-  Index length = 0;  ///< the matrix's long side
-
-  Spectrum() = default;
-  Spectrum(std::vector<double> descending, Index rank, Index long_side);
-};
-
-/// The polar error that a kernel is expected to have in `precision`; infinite if it blows up.
-double expected_polar_error(const Spectrum& spectrum, const Schedule& schedule,
-                            Precision precision);
-
 }  // namespace muonbench::reference

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "harness/coeffs/design.hpp"
-#include "reference/spectrum.hpp"
+#include "reference/expected_error.hpp"
 
 namespace muonbench::coeffs {
 

@@ -9,6 +9,7 @@
 #include "harness/support/interrupt.hpp"
 #include "harness/support/text.hpp"
 #include "reference/normalisation.hpp"
+#include "reference/spectrum.hpp"
 
 namespace muonbench::coeffs {
 namespace {

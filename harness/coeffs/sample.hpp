@@ -4,7 +4,7 @@
 #include <map>
 
 #include "harness/sweep/case.hpp"
-#include "reference/spectrum.hpp"
+#include "reference/expected_error.hpp"
 
 namespace muonbench::coeffs {
 

@@ -10,6 +10,7 @@
 #include "harness/support/text.hpp"
 #include "reference/matrix_truth.hpp"
 #include "reference/schedule_analysis.hpp"
+#include "reference/spectrum.hpp"
 
 namespace muonbench::coeffs {
 namespace {
