@@ -54,6 +54,7 @@ Command verify_command();
 Command compare_command();
 Command report_command();
 Command coeffs_command();
+Command export_command();
 Command train_command();
 Command list_command();
 Command devices_command();

@@ -89,8 +89,8 @@ ExitCode run_chosen(const CLI::App& parent, const std::vector<Command>& commands
 
 ExitCode dispatch(const std::vector<std::string>& command_line) {
   const std::vector commands{run_command(),    verify_command(), compare_command(),
-                             report_command(), coeffs_command(), train_command(),
-                             list_command(),   devices_command()};
+                             report_command(), export_command(), coeffs_command(),
+                             train_command(),  list_command(),   devices_command()};
   CLI::App app(
       "Benchmarks and verifies optimizer kernels: Newton-Schulz, Muon, Lion, AdamW and SGD.",
       "muonbench");

@@ -5,7 +5,7 @@ import re
 import pytest
 from conftest import ROOT
 
-BUILT_ON_THE_REST = ["coeffs", "compare", "ranks", "train"]
+BUILT_ON_THE_REST = ["coeffs", "compare", "export", "ranks", "train"]
 VENDORS = {
     "kernels/cuda/": r"<(cuda|cublas|nvtx|nvml)|\"kernels/cuda/",
     "kernels/mpi/": r"<mpi",

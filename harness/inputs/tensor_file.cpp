@@ -24,14 +24,12 @@ static_assert(std::endian::native == std::endian::little);
 [[noreturn]] void reject_format(std::string_view start, const std::filesystem::path& path) {
   if (path.extension() == ".npz") {
     throw InputError(
-        "this is a NumPy archive; convert it with: safetensors.numpy.save_file("
-        "dict(numpy.load(PATH)), 'out.safetensors')");
+        "this is a NumPy archive; convert it with: muonbench export PATH --out out.safetensors");
   }
   if (start.starts_with("PK") || start.starts_with('\x80') || path.extension() == ".pt") {
     throw InputError(
-        "this is a pickle, which can run code and is never loaded; convert it with: "
-        "safetensors.torch.save_file(torch.load(PATH, weights_only=True), "
-        "'out.safetensors'), given a dict of tensors");
+        "this is a PyTorch checkpoint or another pickle; write its momentum with: muonbench export "
+        "PATH --out momentum.safetensors, or its other matrices with --all");
   }
   if (start.starts_with("version https://git-lfs")) {
     throw InputError("this is a Git LFS pointer; fetch the file with: git lfs pull");
@@ -41,6 +39,11 @@ static_assert(std::endian::native == std::endian::little);
 
 TensorHeader read_header(const std::filesystem::path& path) {
   std::error_code error;
+  if (std::filesystem::exists(path / ".metadata", error)) {
+    throw InputError(
+        "this is a distributed checkpoint; write its momentum with: muonbench export PATH --out "
+        "momentum.safetensors");
+  }
   const auto bytes = static_cast<Index>(std::filesystem::file_size(path, error));
   if (error) throw InputError("cannot read it: {}", error.message());
   if (bytes == 0) throw InputError("the file is empty");

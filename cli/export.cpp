@@ -1,0 +1,59 @@
+#include <cstdlib>
+
+#include "cli/destinations.hpp"
+#include "harness/export/exporter.hpp"
+#include "harness/support/atomic_file.hpp"
+#include "harness/support/errors.hpp"
+#include "harness/support/format.hpp"
+#include "harness/support/text.hpp"
+
+namespace muonbench::cli {
+namespace {
+
+ExportRequest request_of(const Arguments& arguments) {
+  const auto checkpoint = arguments.value("CHECKPOINT");
+  if (!checkpoint || !arguments.has("out"))
+    throw InputError(
+        "export needs a checkpoint and --out, as in 'export run.pt --out m.safetensors'");
+  if (arguments.has("all") && arguments.has("model"))
+    throw InputError("--model names an optimizer's parameters, which --all leaves out");
+  const char* from_environment = std::getenv("MUONBENCH_PYTHON");
+  return {.checkpoint = *checkpoint,
+          .model = arguments.value("model"),
+          .all_matrices = arguments.has("all"),
+          .interpreter = arguments.value("python").value_or(
+              from_environment != nullptr ? from_environment : "python3")};
+}
+
+ExitCode run_export(const Arguments& arguments) {
+  const ExportRequest request = request_of(arguments);
+  const std::string target = arguments.values.at("out").back();
+  if (is_stdout(target)) throw InputError("--out needs a file's name, since the output is binary");
+  Destinations destinations(arguments, {"out"}, files_read_by(request));
+
+  Exported exported;
+  replace_file(target, [&](std::ostream& out) { exported = export_momentum(request, out); });
+  std::ranges::for_each(exported.notes, tell);
+  destinations.print(fmt::format(
+      "Wrote {} to {}.\n", counted(exported.matrices, "matrix", "matrices"), printable(target)));
+  return destinations.exit_code();
+}
+
+}  // namespace
+
+Command export_command() {
+  return {"export",
+          "Write the momentum of a training checkpoint as a file that --input reads",
+          {"export checkpoint.pt --out momentum.safetensors",
+           "export optimizer.pt --model model.pt --out momentum.safetensors",
+           "export gradients.pt --all --out gradients.safetensors"},
+          {{"CHECKPOINT", "CHECKPOINT",
+            "a torch.save file, a distributed checkpoint's folder, or a .npz", "Options", true},
+           {"out", "FILE", "the .safetensors file to write"},
+           {"model", "FILE", "the model's state, for the names, if it was saved apart"},
+           {"all", "", "take the matrices outside the optimizer's state instead"},
+           {"python", "PATH", "an interpreter with NumPy (MUONBENCH_PYTHON, or python3)"}},
+          run_export};
+}
+
+}  // namespace muonbench::cli
