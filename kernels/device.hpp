@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "kernels/product.hpp"
+#include "kernels/product_table.hpp"
 #include "kernels/scaling.hpp"
 #include "kernels/update.hpp"
 
@@ -86,10 +86,13 @@ class Device {
   /// Leaves one sum for each piece in `squares`.
   virtual void sum_gradient_squares(const Pieces& pieces, double* squares) = 0;
 
-  /// The ways to run a product that are worth timing; the first is the device's own choice.
-  [[nodiscard]] virtual std::vector<ProductPlan> candidate_plans(const Product& product) = 0;
+  /// The ways in which `multiply` can run a product. A product's plan names one.
+  [[nodiscard]] virtual const ProductTable& product_table() const = 0;
   /// The operations that `multiply` really performs.
-  [[nodiscard]] virtual double flops(const Product& product) const = 0;
+  [[nodiscard]] double flops(const Product& product) const {
+    const Product stored = product.with_stored_output();
+    return implementation_for(product_table(), stored).flops(stored);
+  }
 
   /// Captures the operations of `work`, which must have run once, without running them.
   /// The result replays them, and must not outlive the device or what `work` refers to.

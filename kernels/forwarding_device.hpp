@@ -31,11 +31,8 @@ class ForwardingDevice : public Device {
     inner_->sum_gradient_squares(pieces, squares);
   }
 
-  std::vector<ProductPlan> candidate_plans(const Product& product) override {
-    return inner_->candidate_plans(product);
-  }
-  [[nodiscard]] double flops(const Product& product) const override {
-    return inner_->flops(product);
+  [[nodiscard]] const ProductTable& product_table() const override {
+    return inner_->product_table();
   }
 
   Work record(const Work& work) override { return inner_->record(work); }

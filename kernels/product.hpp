@@ -21,6 +21,9 @@ struct Product {
 
   [[nodiscard]] Index depth() const { return left.cols; }
 
+  /// It is M M^T for some M, but for the sum.
+  [[nodiscard]] bool is_own_transpose() const { return right == left.transposed(); }
+
   [[nodiscard]] double full_flops() const {
     return 2.0 * static_cast<double>(out.shape().elements()) * static_cast<double>(depth());
   }

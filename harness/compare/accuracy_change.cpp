@@ -20,10 +20,19 @@ std::string rise(const std::string& measure, const Json& base, const Json& now, 
   return fmt::format("{} rose from {} to {}", measure, figure_text(before), figure_text(after));
 }
 
+// A report that names no implementation ran the library's.
+std::string plan_of(const Json& row) {
+  std::string text;
+  for (const auto& [key, value] : value_at(row, "plan").items()) {
+    if (!value.is_null() && value != "library") text += key + json_text(value);
+  }
+  return text;
+}
+
 // A model has one for each of its shapes.
 std::string plans_of(const Json& row) {
-  std::string plans = json_text(value_at(row, "plan"));
-  for (const Json& part : value_at(row, "breakdown")) plans += json_text(value_at(part, "plan"));
+  std::string plans = plan_of(row);
+  for (const Json& part : value_at(row, "breakdown")) plans += plan_of(part);
   return plans;
 }
 

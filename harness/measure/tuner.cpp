@@ -1,9 +1,12 @@
 #include "harness/measure/tuner.hpp"
 
 #include <cmath>
+#include <set>
 
 #include <fmt/core.h>
 
+#include "harness/measure/scratch_product.hpp"
+#include "harness/support/errors.hpp"
 #include "harness/support/interrupt.hpp"
 #include "harness/support/stopwatch.hpp"
 #include "harness/sweep/parts.hpp"
@@ -11,53 +14,155 @@
 namespace muonbench {
 namespace {
 
-std::string key_of(const DeviceInfo& device, const Product& p) {
-  return fmt::format("{}:{} {}x{}x{}x{} {} {} {} {}", device.kind, device.ordinal, p.out.batch,
-                     p.out.rows, p.out.cols, p.depth(), static_cast<int>(p.precision),
-                     static_cast<int>(p.role), p.symmetric,
-                     p.left.is_transposed || p.out.is_transposed);
+std::string key_of(const Case& c, const DeviceInfo& device, const Product& p) {
+  return fmt::format("{}:{} {}x{}x{}x{} {} {} {} {} {} {}", device.kind, device.ordinal,
+                     p.out.batch, p.out.rows, p.out.cols, p.depth(), static_cast<int>(p.precision),
+                     static_cast<int>(p.role), p.symmetric, p.left.is_transposed,
+                     p.right.is_transposed, name_of(products_names, c.products));
 }
 
-// Candidates take turns, so that a slow spell of the machine falls on all of them.
-ProductPlan race(Device& device, Product product, const std::vector<ProductPlan>& candidates) {
-  std::vector<double> best(candidates.size(), HUGE_VAL);
-  const Stopwatch watch;
-  for (int round = 0; round < 3 || (round < 20 && watch.seconds() < 0.2); ++round) {
-    for (std::size_t i = 0; i < candidates.size(); ++i) {
-      throw_if_interrupted();
-      if (round >= 2 && best[i] > 1.25 * std::ranges::min(best)) continue;
-      product.plan = candidates[i];
-      best[i] = std::min(best[i], device.time([&] { device.multiply(product); }));
+[[noreturn]] void refuse(Products wanted, std::string_view reason) {
+  throw Unsupported(
+      fmt::format("--products {} cannot run it: {}", name_of(products_names, wanted), reason));
+}
+
+// A general product, which most implementations do not take, is left to the library.
+const ProductImplementation& wanted_for(Device& device, const Product& product, Products wanted) {
+  const ProductTable& table = device.product_table();
+  const auto row = std::ranges::find(table, wanted, &ProductImplementation::name);
+  if (row == table.end())
+    refuse(wanted, fmt::format("the {} device has no such products", device.info().kind));
+  const std::string_view reason = row->why_unsupported(product);
+  if (!reason.empty() && product.symmetric) refuse(wanted, reason);
+  return reason.empty() ? *row : table.front();
+}
+
+/// Times the ways to run one product, and checks the winner.
+class Race {
+ public:
+  Race(Device& device, const Product& product) : device_(&device), product_(product) {}
+
+  void enter(const ProductImplementation& implementation) {
+    if (!implementation.why_unsupported(product_).empty()) return;
+    guarded(implementation.name, [&] {
+      for (const ProductPlan& plan : implementation.candidates(product_))
+        entries_.push_back({plan});
+    });
+  }
+
+  Tuner::Choice winner() && {
+    if (entries_.size() > 1) {
+      randomise_operands(*device_, product_);
+      time_entries();
+    }
+    for (const Entry& entry : entries_) {
+      if (is_sound(entry.plan)) return {entry.plan, std::move(rejection_)};
+    }
+    throw DeviceError(rejection_);
+  }
+
+ private:
+  struct Entry {
+    ProductPlan plan;
+    double seconds = HUGE_VAL;
+  };
+
+  // Entries take turns, so that a slow spell of the machine falls on all of them.
+  void time_entries() {
+    const Stopwatch watch;
+    for (int round = 0; round < 3 || (round < 20 && watch.seconds() < 0.2); ++round) {
+      const double best = std::ranges::min(entries_, {}, &Entry::seconds).seconds;
+      for (Entry& entry : entries_) {
+        throw_if_interrupted();
+        if (round >= 2 && entry.seconds > 1.25 * best) continue;
+        product_.plan = entry.plan;
+        guarded(entry.plan.products, [&] {
+          entry.seconds =
+              std::min(entry.seconds, device_->time([&] { device_->multiply(product_); }));
+        });
+      }
+    }
+    entries_.front().seconds *= 0.98;  // a tie goes to the usual plan, so that plans repeat
+    std::ranges::stable_sort(entries_, {}, &Entry::seconds);
+  }
+
+  // The first implementation has none to fall back on. The case's checked run judges it.
+  [[nodiscard]] bool is_last_resort(Products name) const { return name == last_resort_; }
+
+  bool is_sound(const ProductPlan& plan) {
+    if (is_last_resort(plan.products)) return true;
+    product_.plan = plan;
+    guarded(plan.products, [&] {
+      const std::string finding = run_and_check(*device_, product_);
+      if (!finding.empty()) reject(plan.products, finding);
+    });
+    return !rejected_.contains(plan.products);
+  }
+
+  void guarded(Products name, const Work& work) {
+    if (!last_resort_) last_resort_ = name;
+    if (rejected_.contains(name)) return;
+    try {
+      work();
+    } catch (const DeviceError& error) {
+      if (is_last_resort(name)) throw;
+      reject(name, error.what());
     }
   }
-  best.front() *= 0.98;  // a tie goes to the device's own choice, so that plans repeat
-  return candidates[std::ranges::min_element(best) - best.begin()];
+
+  void reject(Products name, std::string_view finding) {
+    rejected_.insert(name);
+    if (!rejection_.empty()) return;
+    rejection_ = fmt::format(
+        "the '{}' products failed on this device and were not used, which may cost speed: {}",
+        name_of(products_names, name), finding);
+  }
+
+  Device* device_;
+  Product product_;
+  std::vector<Entry> entries_;
+  std::optional<Products> last_resort_;
+  std::set<Products> rejected_;
+  std::string rejection_;
+};
+
+Tuner::Choice race(Device& device, const Product& product, std::optional<Products> wanted) {
+  Race race(device, product);
+  if (wanted) {
+    race.enter(wanted_for(device, product, *wanted));
+  } else {
+    for (const ProductImplementation& row : device.product_table()) race.enter(row);
+  }
+  return std::move(race).winner();
 }
 
 }  // namespace
 
-Plan Tuner::plan_for(Device& device, const Case& c, const Input& input, bool measure) {
+Tuning Tuner::plan_for(Device& device, const Case& c, const Input& input, bool measure) {
   const NewtonSchulzSpec spec = c.partition.local(c.newton_schulz());
-  Plan plan = grouping_for(device.info(), spec, c.settings->workspace_budget());
+  Tuning tuning{grouping_for(device.info(), spec, c.settings->workspace_budget())};
+  Plan& plan = tuning.plan;
   const BuiltinSubject scratch(
       device, with_shape(c, {plan.group, spec.shape.rows, spec.shape.cols}), input, plan);
   std::map<Role, Product> examples;
   for (const Product& product : scratch.products())
-    examples.insert_or_assign(product.role, product);
+    examples.insert_or_assign(product.role, product.with_stored_output());
 
-  bool has_real_operands = false;
+  const Products wanted = c.products.value_or(Products::library);
+  for (const auto& [role, product] : examples)
+    plan.of(role) = wanted_for(device, product, wanted).candidates(product).front();
+  if (std::ranges::count(plan.products, wanted, &ProductPlan::products) == 0)
+    refuse(wanted, "the standard variant has no symmetric products");
+  if (!measure) return tuning;
+
   for (const auto& [role, product] : examples) {
-    const std::vector<ProductPlan> candidates = device.candidate_plans(product);
-    plan.of(role) = candidates.front();
-    if (!measure || candidates.size() == 1) continue;
-    const std::string key = key_of(device.info(), product);
-    if (!fastest_.contains(key)) {
-      if (!std::exchange(has_real_operands, true)) scratch.call(device);
-      fastest_[key] = race(device, product, candidates);
-    }
-    plan.of(role) = fastest_.at(key);
+    const std::string key = key_of(c, device.info(), product);
+    if (!choices_.contains(key)) choices_.emplace(key, race(device, product, c.products));
+    const Choice& choice = choices_.at(key);
+    plan.of(role) = choice.plan;
+    if (tuning.rejection.empty()) tuning.rejection = choice.rejection;
   }
-  return plan;
+  return tuning;
 }
 
 }  // namespace muonbench

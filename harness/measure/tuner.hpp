@@ -6,16 +6,27 @@
 
 namespace muonbench {
 
+struct Tuning {
+  Plan plan{};
+  std::string rejection{};  ///< how an implementation failed, so that another took its place
+};
+
 /// Chooses how our kernels carry out each product. It remembers what it has measured, so that
 /// cases which differ only in their coefficients get the same plan.
 class Tuner {
  public:
-  /// A plan with every product that the case has spelled out: the fastest way that was measured,
-  /// on scratch state, or without `measure` the device's own choice.
-  Plan plan_for(Device& device, const Case& c, const Input& input, bool measure);
+  /// A plan with every product that the case has spelled out: the fastest way that passed the
+  /// product check on scratch state, or without `measure` the usual way. Throws Unsupported if the
+  /// implementation that the case asks for cannot run it.
+  Tuning plan_for(Device& device, const Case& c, const Input& input, bool measure);
+
+  struct Choice {
+    ProductPlan plan;
+    std::string rejection;
+  };
 
  private:
-  std::map<std::string, ProductPlan> fastest_;
+  std::map<std::string, Choice> choices_;
 };
 
 }  // namespace muonbench

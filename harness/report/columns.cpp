@@ -79,6 +79,10 @@ Json warnings(const Result& r, std::string Warning::* part) {
 Json planned(const Result& r, Role role, int ProductPlan::* choice) {
   return r.plan && r.plan->of(role).bands > 0 ? Json(r.plan->of(role).*choice) : Json();
 }
+Json planned_products(const Result& r, Role role) {
+  if (!r.plan || r.plan->of(role).bands == 0) return {};
+  return name_of(products_names, r.plan->of(role).products);
+}
 Json phase(const Result& r, double PhaseTimes::* which) {
   return r.phases ? json((*r.phases).*which) : Json();
 }
@@ -95,7 +99,8 @@ Json phase(const Result& r, double PhaseTimes::* which) {
   {group, "samples", VALUE(list(r.member))}
 #define PRODUCT_PLAN(role) \
   {"plan", #role "_bands", VALUE(planned(r, Role::role, &ProductPlan::bands))}, \
-  {"plan", #role "_algorithm", VALUE(planned(r, Role::role, &ProductPlan::algorithm))}
+  {"plan", #role "_algorithm", VALUE(planned(r, Role::role, &ProductPlan::algorithm))}, \
+  {"plan", #role "_products", VALUE(planned_products(r, Role::role))}
 
 const auto table = std::to_array<Column>({
   {"", "id", VALUE(r.c.id)},

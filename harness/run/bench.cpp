@@ -11,7 +11,7 @@ void Bench::get_ready(const Case& c) {
   if ((times(c) || tunes(c)) && warmed_.insert(&device(c)).second) warm_up(device(c));
 }
 
-Plan Bench::plan_for(const Case& c, const Input& input) {
+Tuning Bench::plan_for(const Case& c, const Input& input) {
   return tuner_.plan_for(device(c), c, input, tunes(c));
 }
 

@@ -42,7 +42,7 @@ class Bench {
 
   /// Warms the device up, the first time.
   void get_ready(const Case& c);
-  Plan plan_for(const Case& c, const Input& input);
+  Tuning plan_for(const Case& c, const Input& input);
   /// For parts that are stepped together. They and `input` must outlive it.
   std::unique_ptr<Subject> subject_for(const std::vector<PlannedPart>& parts, const Input& input);
   /// In TFLOP/s for Newton-Schulz, and else in GB/s.

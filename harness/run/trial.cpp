@@ -154,8 +154,11 @@ void Trial::compute() {
   bench_->get_ready(c);
   for (auto reported = result_.parts.begin(); std::vector<PlannedPart>& parts : groups_) {
     for (auto& [part, plan] : parts) {
-      if (c.implementation->is_ours() && part.kernel->orthogonalises())
-        reported->plan = plan = bench_->plan_for(part, loaded_->input());
+      if (c.implementation->is_ours() && part.kernel->orthogonalises()) {
+        const Tuning tuning = bench_->plan_for(part, loaded_->input());
+        reported->plan = plan = tuning.plan;
+        if (!tuning.rejection.empty()) result_.verdict.warn("products_rejected", tuning.rejection);
+      }
       ++reported;
     }
     compute_group(parts);

@@ -56,9 +56,14 @@ Shape shape_of(const TensorEntry& entry) {
 
 std::string plan_text(const Plan& plan) {
   std::string text = std::to_string(plan.group);
-  for (const auto& [bands, algorithm] : plan.products)
-    text += fmt::format(" {} {}", bands, algorithm);
-  return text;
+  std::string names;
+  for (const ProductPlan& product : plan.products) {
+    text += fmt::format(" {} {}", product.bands, product.algorithm);
+    names += " " + name_of(products_names, product.products);
+  }
+  const auto by_library =
+      std::ranges::count(plan.products, Products::library, &ProductPlan::products);
+  return by_library == std::ssize(all_roles) ? text : text + names;
 }
 
 std::vector<Index> integers_in(std::string_view text, char separator, std::size_t count,
@@ -73,14 +78,27 @@ std::vector<Index> integers_in(std::string_view text, char separator, std::size_
   return numbers;
 }
 
+void read_products(std::string_view text, Plan& plan) {
+  const auto names = split(text, ' ');
+  if (names.size() != all_roles.size())
+    throw InputError("expected {} kinds of products, found {}", all_roles.size(), in_quotes(text));
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    plan.products.at(i).products =
+        row_named(products_names, "kind of products", names[i]).value.value_or(Products::library);
+  }
+}
+
 ShapePlan parse_plan(std::string_view shape, std::string_view text) {
   const std::vector<Index> sides = integers_in(shape, 'x', 2, Index{1} << 48);
+  const std::size_t names_start = text.find_first_not_of("0123456789 ");
   const std::vector<Index> numbers =
-      integers_in(text, ' ', 1 + 2 * all_roles.size(), std::numeric_limits<int>::max());
+      integers_in(trim(text.substr(0, names_start)), ' ', 1 + 2 * all_roles.size(),
+                  std::numeric_limits<int>::max());
   Plan plan{.group = numbers.front()};
   for (std::size_t i = 0; i < all_roles.size(); ++i)
     plan.products.at(i) = {static_cast<int>(numbers[1 + 2 * i]),
                            static_cast<int>(numbers[2 + 2 * i])};
+  if (names_start != std::string_view::npos) read_products(text.substr(names_start), plan);
   return {sides[0], sides[1], plan};
 }
 

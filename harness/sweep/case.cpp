@@ -125,6 +125,8 @@ std::string id_of(const Case& c, bool with_means) {
     extras["ranks"] = std::to_string(c.partition.ranks);
     add_if_changed(extras, "partition_dim", c.partition.dim, 0);
   }
+  if (with_means && c.products && c.kernel->orthogonalises())
+    extras["products"] = name_of(products_names, c.products);
   if (with_means && !c.implementation->is_ours())
     extras["impl"] = percent_encoded(c.implementation->name);
   for (const auto& [key, value] : extras) parts.push_back(fmt::format("{}={}", key, value));

@@ -17,7 +17,8 @@ struct Case {
   Precision dtype = Precision::fp32;
   std::shared_ptr<const CoefficientSet> coeffs;
   int steps = 0;
-  std::optional<Variant> variant;  ///< as asked for; empty is `auto`
+  std::optional<Variant> variant;    ///< as asked for; empty is `auto`
+  std::optional<Products> products;  ///< likewise
   Norm norm = Norm::frobenius;
   std::shared_ptr<const Settings> settings;
   Partition partition{};

@@ -87,6 +87,8 @@ class Expansion {
       multiply(cases, sweep.steps, [](Case& c, int steps) { c.steps = steps; });
       multiply(cases, sweep.variants,
                [](Case& c, std::optional<Variant> variant) { c.variant = variant; });
+      multiply(cases, sweep.products,
+               [](Case& c, std::optional<Products> products) { c.products = products; });
     }
     if (matrix || seed.input->model)
       multiply(cases, partitions(sweep, matrix),
@@ -97,6 +99,7 @@ class Expansion {
     multiply(cases, implementations, [](Case& c, const auto& implementation) {
       c.implementation = implementation;
       if (implementation->kind == Implementation::Kind::peer) c.variant.reset();  // it has only one
+      if (!implementation->is_ours()) c.products.reset();
     });
     return cases;
   }

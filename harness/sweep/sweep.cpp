@@ -121,6 +121,8 @@ constexpr auto options = std::to_array<SweepOption>({
   {"steps", "N", "Newton-Schulz steps, or a range such as 3:8", "5", add_steps},
   {"variant", "NAME", "auto, standard, symmetric, gram", "auto",
    APPLY(s.variants.push_back(row_named(variant_names, "variant", v).value))},
+  {"products", "NAME", "how symmetric products run: auto, library, full, tiles, triangle", "auto",
+   APPLY(s.products.push_back(row_named(products_names, "kind of products", v).value))},
   {"normalize", "NAME", "frobenius, schatten4, aol, none", "frobenius",
    APPLY(s.norms.push_back(row_named(norm_names, "normalisation", v).value))},
   {"input", "SOURCE", "a generator, or a .npy or .safetensors file", "gaussian", add_input},

@@ -34,6 +34,7 @@ struct Sweep {
   std::vector<std::shared_ptr<const CoefficientSet>> coefficient_sets;
   std::vector<int> steps;
   std::vector<std::optional<Variant>> variants;
+  std::vector<std::optional<Products>> products;
   std::vector<Norm> norms;
   std::vector<InputChoice> inputs;
   std::vector<Model> models;

@@ -8,6 +8,7 @@
 #include "kernels/ranks/partition.hpp"
 #include "kernels/spec/hyperparameters.hpp"
 #include "kernels/spec/newton_schulz.hpp"
+#include "kernels/spec/plan.hpp"
 
 // The words for each choice, in flags, ids and reports.
 
@@ -39,6 +40,12 @@ inline constexpr auto variant_names =
                                                   {"standard", Variant::standard},
                                                   {"symmetric", Variant::symmetric},
                                                   {"gram", Variant::gram}});
+inline constexpr auto products_names =
+    std::to_array<Named<std::optional<Products>>>({{"auto", std::nullopt},
+                                                   {"library", Products::library},
+                                                   {"full", Products::full},
+                                                   {"tiles", Products::tiles},
+                                                   {"triangle", Products::triangle}});
 inline constexpr auto norm_names = std::to_array<Named<Norm>>({{"frobenius", Norm::frobenius},
                                                                {"schatten4", Norm::schatten4},
                                                                {"aol", Norm::aol},

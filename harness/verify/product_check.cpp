@@ -50,15 +50,18 @@ std::string ProductCheck::operator()(Device& device, const Product& product, Ind
                                      Precision precision, std::uint64_t seed) {
   product_ = product;
   product_.precision = precision;
+  // Each triangle of a full product is rounded on its own, so both are checked.
+  if (product.plan.products == Products::full && product.is_own_transpose())
+    product_.symmetric = false;
   out_.fetch(device, product.out, matrix);
   left_.fetch(device, product.left, matrix);
-  columns_ = product.right == product.left.transposed() ? &left_ : &right_columns_;
+  columns_ = product.is_own_transpose() ? &left_ : &right_columns_;
   if (columns_ != &left_) right_columns_.fetch(device, product.right.transposed(), matrix);
   if (product.add) add_.fetch(device, product.add, matrix);
 
   std::string finding = check_tiles(seed);
   if (finding.empty()) finding = check_non_finite();
-  if (finding.empty() && product.symmetric) finding = check_mirror();
+  if (finding.empty() && product_.symmetric) finding = check_mirror();
   return finding;
 }
 

@@ -13,7 +13,6 @@
 #include "kernels/cpu/multiply.hpp"
 #include "kernels/cpu/parallel.hpp"
 #include "kernels/cpu/scaling.hpp"
-#include "kernels/cpu/sgemm.hpp"
 #include "kernels/cpu/update.hpp"
 
 namespace muonbench {
@@ -72,7 +71,10 @@ class CpuDevice final : public Device {
     });
   }
 
-  void multiply(const Product& product) override { cpu::multiply(product, staging_); }
+  void multiply(const Product& product) override {
+    const Product stored = product.with_stored_output();
+    implementation_for(products_, stored).run(stored);
+  }
   void reduce(const Reduction& reduction) override { cpu::reduce(reduction, partial_sums_); }
   void convert(const Conversion& conversion) override { cpu::convert(conversion); }
   void update(const Update& update) override { cpu::update(update); }
@@ -81,10 +83,7 @@ class CpuDevice final : public Device {
     cpu::sum_gradient_squares(pieces, squares);
   }
 
-  std::vector<ProductPlan> candidate_plans(const Product& product) override {
-    return cpu::candidate_plans(product);
-  }
-  [[nodiscard]] double flops(const Product& product) const override { return cpu::flops(product); }
+  [[nodiscard]] const ProductTable& product_table() const override { return products_; }
 
   Work record(const Work& work) override { return work; }
 
@@ -115,6 +114,7 @@ class CpuDevice final : public Device {
                    .cache_bytes = last_level_cache_bytes(),
                    .libraries = {{"openblas", openblas_get_config()}}};
   std::vector<float> staging_;
+  ProductTable products_{cpu::library_products(staging_)};
   std::vector<double> partial_sums_;
   std::vector<std::byte> flush_;
 };

@@ -13,12 +13,10 @@ MUONBENCH_VECTORISED void cut_to_tf32(float* out, const float* in, Index count) 
   for (Index i = 0; i < count; ++i) out[i] = to_tf32(in[i]);
 }
 
-bool is_own_transpose(const Product& product) { return product.right == product.left.transposed(); }
-
 Index scratch_floats(const Product& p) {
   if (p.precision == Precision::fp32) return 0;
   return p.left.shape().matrix_elements() +
-         (is_own_transpose(p) ? 0 : p.right.shape().matrix_elements()) +
+         (p.is_own_transpose() ? 0 : p.right.shape().matrix_elements()) +
          (p.precision == Precision::tf32 ? 0 : p.out.shape().matrix_elements());
 }
 
@@ -44,7 +42,7 @@ void multiply_one(const Product& product, float* scratch) {
   Product staged = product;
   staged.left = stage(product.left, scratch);
   staged.right =
-      is_own_transpose(product) ? staged.left.transposed() : stage(product.right, scratch);
+      product.is_own_transpose() ? staged.left.transposed() : stage(product.right, scratch);
   if (product.precision == Precision::tf32) return sgemm(staged);
 
   staged.out = View::dense(scratch, Storage::fp32, product.out.shape());
@@ -56,10 +54,7 @@ void multiply_one(const Product& product, float* scratch) {
   convert({.out = product.out, .in = staged.out});
 }
 
-}  // namespace
-
-void multiply(const Product& product, std::vector<float>& scratch) {
-  const Product job = product.with_stored_output();
+void multiply(const Product& job, std::vector<float>& scratch) {
   const Index threads = omp_get_max_threads();
   // A matrix for each thread needs no synchronisation. What is left over shares the threads.
   const Index dealt = job.out.batch / threads * threads;
@@ -79,6 +74,14 @@ void multiply(const Product& product, std::vector<float>& scratch) {
   for (Index matrix = dealt; matrix < job.out.batch; ++matrix) {
     multiply_one(job.matrices(matrix, 1), scratch.data());
   }
+}
+
+}  // namespace
+
+ProductImplementation library_products(std::vector<float>& scratch) {
+  return {.candidates = candidate_plans, .flops = flops, .run = [&scratch](const Product& product) {
+            multiply(product, scratch);
+          }};
 }
 
 }  // namespace muonbench::cpu

@@ -2,12 +2,12 @@
 
 #include <vector>
 
-#include "kernels/product.hpp"
+#include "kernels/product_table.hpp"
 
 namespace muonbench::cpu {
 
-/// Any product. Reduced precisions are computed in fp32 on copies in `scratch`, which grows on
-/// the first call for a shape, and rounded as tensor cores round.
-void multiply(const Product& product, std::vector<float>& scratch);
+/// Products through OpenBLAS. Reduced precisions are computed in fp32 on copies in `scratch`, which
+/// grows on the first call for a shape, and rounded as tensor cores round.
+ProductImplementation library_products(std::vector<float>& scratch);
 
 }  // namespace muonbench::cpu

@@ -20,7 +20,7 @@ CBLAS_TRANSPOSE operation(const View& view) {
   return view.is_transposed ? CblasTrans : CblasNoTrans;
 }
 
-bool allows_syrk(const Product& p) { return p.symmetric && p.right == p.left.transposed(); }
+bool allows_syrk(const Product& p) { return p.symmetric && p.is_own_transpose(); }
 
 ProductPlan usual_plan(const Product& p) {
   if (!p.symmetric || allows_syrk(p)) return {.bands = 1};
@@ -129,7 +129,7 @@ std::vector<ProductPlan> candidate_plans(const Product& product) {
 }
 
 double flops(const Product& product) {
-  const Calls calls(product.with_stored_output());
+  const Calls calls(product);
   double total = 0;
   for (Index i = 0; i < calls.count(); ++i) {
     const Product call = calls[i];

@@ -136,7 +136,8 @@ class CudaDevice final : public Device {
 
   void multiply(const Product& product) override {
     const Range range(range_name(product.role));
-    cuda::multiply(queue(), gemm_, product);
+    const Product stored = product.with_stored_output();
+    implementation_for(product_table(), stored).run(stored);
   }
   void reduce(const Reduction& reduction) override {
     const Range range("norm");
@@ -159,11 +160,10 @@ class CudaDevice final : public Device {
     cuda::sum_gradient_squares(queue(), pieces, squares);
   }
 
-  std::vector<ProductPlan> candidate_plans(const Product& product) override {
-    select();
-    return cuda::candidate_plans(gemm_, product);
+  [[nodiscard]] const ProductTable& product_table() const override {
+    select();  // its candidates come from the current GPU
+    return products_;
   }
-  [[nodiscard]] double flops(const Product& product) const override { return cuda::flops(product); }
 
   Work record(const Work& work) override {
     const Graph graph = capture(work);
@@ -234,6 +234,7 @@ class CudaDevice final : public Device {
   Memory workspace_ = allocate_memory(Queue::workspace_bytes);
   Memory flush_;
   Gemm gemm_;
+  ProductTable products_{library_products(queue(), gemm_)};
 };
 
 }  // namespace

@@ -20,8 +20,7 @@ int band_count(const Product& product) {
 
 // Row bands that stop at the diagonal: n of them do (n + 1) / 2n of the full work.
 template <class Visit>
-void for_each_part(const Product& product, Visit visit) {
-  const Product job = product.with_stored_output();
+void for_each_part(const Product& job, Visit visit) {
   const int bands = band_count(job);
   if (bands == 1) return visit(job);
   const Index side = job.out.rows;
@@ -32,8 +31,6 @@ void for_each_part(const Product& product, Visit visit) {
     visit(job.block(top, 0, bottom - top, bottom));
   }
 }
-
-}  // namespace
 
 void multiply(const Queue& queue, Gemm& gemm, const Product& product) {
   for_each_part(product, [&](const Product& part) { gemm.run(queue, part); });
@@ -67,6 +64,14 @@ double flops(const Product& product) {
   double total = 0;
   for_each_part(product, [&](const Product& part) { total += part.full_flops(); });
   return total;
+}
+
+}  // namespace
+
+ProductImplementation library_products(const Queue& queue, Gemm& gemm) {
+  return {.candidates = [&gemm](const Product& product) { return candidate_plans(gemm, product); },
+          .flops = flops,
+          .run = [queue, &gemm](const Product& product) { multiply(queue, gemm, product); }};
 }
 
 }  // namespace muonbench::cuda

@@ -3,6 +3,8 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
+#include <utility>
 
 #include "kernels/spec/shape.hpp"
 
@@ -18,12 +20,32 @@ enum class Role : std::uint8_t {
 inline constexpr std::array<Role, 4> all_roles{Role::gram, Role::polynomial, Role::commuting,
                                                Role::update};
 
-/// How a device carries out one product. Zeros leave the choice to the device.
+/// An implementation of matrix products. A device has some of these.
+enum class Products : std::uint8_t {
+  library,   ///< BLAS calls; a symmetric result is row bands up to the diagonal, then a mirror
+  full,      ///< one BLAS call for both triangles, and no mirror
+  tiles,     ///< one batched BLAS call over the tiles of the triangle, then a mirror
+  triangle,  ///< our own kernel, with the sum and the mirror fused
+};
+
+/// How a device carries out one product. Zeros leave the choice to the device, and the library
+/// stands in for an implementation that cannot run the product.
 struct ProductPlan {
   int bands = 0;      ///< that the result is split into; 1 is no split
-  int algorithm = 0;  ///< one of the device's own list
+  int algorithm = 0;  ///< one of the implementation's own list
+  Products products = Products::library;
 
   friend constexpr bool operator==(const ProductPlan&, const ProductPlan&) = default;
+
+  /// Programs may unpack a plan as `auto [bands, algorithm]`.
+  template <std::size_t index>
+  [[nodiscard]] constexpr int& get() {
+    return index == 0 ? bands : algorithm;
+  }
+  template <std::size_t index>
+  [[nodiscard]] constexpr const int& get() const {
+    return index == 0 ? bands : algorithm;
+  }
 };
 
 /// The choices that change speed and rounding, but not the mathematics.
@@ -41,3 +63,8 @@ struct Plan {
 };
 
 }  // namespace muonbench
+
+template <>
+struct std::tuple_size<muonbench::ProductPlan> : std::integral_constant<std::size_t, 2> {};
+template <std::size_t index>
+struct std::tuple_element<index, muonbench::ProductPlan> : std::type_identity<int> {};

@@ -60,7 +60,9 @@ OptimizerState tiny_state() {
 BOOST_FIXTURE_TEST_SUITE(state_files, StateFolder)
 
 BOOST_AUTO_TEST_CASE(five_steps_saved_and_five_more_are_ten) {
-  const Plan unusual{.group = 2, .products = {{{2, 1}, {2, 1}, {2, 1}, {2, 1}}}};
+  const Plan unusual{
+      .group = 2,
+      .products = {{{2, 1, Products::tiles}, {1, 0, Products::triangle}, {2, 1}, {2, 1}}}};
   for (Device* device : test_devices()) {
     for (const auto& [others, type] : {std::pair{Method::adamw, Storage::bf16},
                                        {Method::lion, Storage::fp16},
