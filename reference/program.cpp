@@ -107,4 +107,13 @@ double textbook_flops(const NewtonSchulzSpec& spec) {
   return flops * static_cast<double>(spec.shape.batch);
 }
 
+double full_product_flops(const NewtonSchulzSpec& spec) {
+  const auto side = static_cast<double>(spec.side());
+  double flops = 0;
+  for (const Instruction& op : program_for(spec).instructions) {
+    if (op.right) flops += 2 * side * side * (op.right == Slot::x ? spec.length() : spec.side());
+  }
+  return flops * static_cast<double>(spec.shape.batch);
+}
+
 }  // namespace muonbench::reference

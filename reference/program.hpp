@@ -43,6 +43,8 @@ Program program_for(const NewtonSchulzSpec& spec, double prescale = 1);
 
 /// The usual count: three full products a step on the wide orientation, two when c = 0.
 double textbook_flops(const NewtonSchulzSpec& spec);
+/// The operations of the spec's own variant, where no product makes use of symmetry.
+double full_product_flops(const NewtonSchulzSpec& spec);
 
 /// The values of a program's slots while it runs.
 template <class Value>

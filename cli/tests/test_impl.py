@@ -115,6 +115,17 @@ def test_the_compiled_peer_passes():
     assert outcome.statuses == ["pass"] * 2, outcome.err
 
 
+@needs_pytorch
+def test_the_gram_peer_passes_as_the_gram_variant():
+    words = "--shape 40x24,2x16x48 --dtype fp32,fp16 --steps 1,4,5 --impl pytorch-gram"
+    cubic = "[(1.5,-0.5,0)]"
+    outcome = check(f"{words} --coeffs simple,{cubic}", env={"TORCHDYNAMO_DISABLE": "1"})
+    assert outcome.statuses == ["pass"] * 24, outcome.err
+    assert {case["variant"] for case in outcome.cases} == {"gram"}
+    both = check("--kernel ns,lion --shape 16x48 --steps 2 --impl pytorch-gram")
+    assert both.statuses == ["pass", "skipped"], both.err
+
+
 def test_each_compiler_has_a_compile_cache_of_its_own(monkeypatch):
     def cache(**env):
         outcome = check("--shape 4 --impl where.py:cache --python", sys.executable, env=env)

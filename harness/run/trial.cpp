@@ -120,7 +120,11 @@ void Trial::count_work(const Subject& subject, const std::vector<PlannedPart>& p
     for (const Product& product : ours->products())
       add(result_.flops, bench_->device(*case_).flops(product));
   } else if (case_->implementation->kind == Implementation::Kind::peer) {
-    result_.flops = result_.textbook_flops;  // what a user's kernel runs is unknown
+    // What a user's kernel runs is unknown.
+    for (const PlannedPart& part : parts) {
+      if (part.c.kernel->orthogonalises())
+        add(result_.flops, reference::full_product_flops(part.c.newton_schulz()));
+    }
   }
 }
 

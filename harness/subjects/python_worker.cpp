@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 #include <fstream>
+#include <utility>
 
 #include <nlohmann/json.hpp>
 #include <omp.h>
@@ -23,6 +24,15 @@ fs::path unpack_scripts() {
     if (name.ends_with(".py")) std::ofstream(folder / fs::path(name).filename()) << text;
   }
   return folder;
+}
+
+std::string digest_of(const std::vector<std::span<const float>>& arrays) {
+  std::string digest;
+  for (const std::span<const float> array : arrays) {
+    const std::string_view bytes(reinterpret_cast<const char*>(array.data()), array.size_bytes());
+    digest += fmt::format("{}:{} ", bytes.size(), std::hash<std::string_view>{}(bytes));
+  }
+  return digest;
 }
 
 nlohmann::json accepted(nlohmann::json answer) {
@@ -47,6 +57,7 @@ PythonWorker::~PythonWorker() {
 ChildProcess& PythonWorker::process() {
   if (process_) return *process_;
   if (!start_failure_.empty()) throw std::runtime_error(start_failure_);
+  held_arrays_.clear();
   const bool is_peer = implementation_.kind == Implementation::Kind::peer;
   try {
     ChildProcess& started = process_.emplace(
@@ -71,10 +82,15 @@ nlohmann::json PythonWorker::ask(const nlohmann::json& request,
   nlohmann::json answer;
   try {
     child.resume();
+    // A case is prepared anew for each round of timing, and its input can be gigabytes.
+    const std::string digest = digest_of(arrays);
+    const bool sends = !arrays.empty() && std::exchange(held_arrays_, digest) != digest;
+    nlohmann::json message = request;
+    message["arrays_follow"] = sends;
     const std::string line =
-        request.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
+        message.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
     child.write(std::as_bytes(std::span(line)));
-    for (const std::span<const float> array : arrays) child.write(std::as_bytes(array));
+    for (std::size_t i = 0; sends && i < arrays.size(); ++i) child.write(std::as_bytes(arrays[i]));
     answer = nlohmann::json::parse(child.read_line());
     if (answer.value("has_array", false)) child.read(std::as_writable_bytes(result));
     child.suspend();

@@ -37,6 +37,7 @@ class PythonWorker {
   PythonOptions options_;
   std::filesystem::path scripts_;
   std::optional<ChildProcess> process_;
+  std::string held_arrays_;    ///< the digest of those that the process was sent last
   std::string start_failure_;  ///< it would only fail again, and may be slow to
 };
 

@@ -156,10 +156,9 @@ NewtonSchulzSpec Case::newton_schulz() const {
                        ? shape().rows > shape().cols
                        : settings->transpose == Transpose::yes;
   if (partition.mode == Parallel::distributed) spec.transpose = partition.dim == 0;
-  // Another's kernel is taken to be the usual recurrence unless the user says otherwise.
   spec.variant = variant.value_or(implementation->is_ours()
                                       ? automatic_variant(spec.side(), spec.length(), dtype)
-                                      : Variant::standard);
+                                      : implementation->variant);
   return spec;
 }
 

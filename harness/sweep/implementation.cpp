@@ -13,13 +13,16 @@ std::span<const Peer> peers() {
       Peer{"pytorch", "torch.optim.Muon's recurrence, fused AdamW and SGD, eager Lion"},
       Peer{"pytorch-compiled", "the same rules through torch.compile"},
       Peer{"pytorch-unfused", "each operation rounded, as most trainers write it"},
+      Peer{"pytorch-gram", "the Gram recurrence, eager or compiled, whichever is faster",
+           Variant::gram},
   };
   return table;
 }
 
 Implementation Implementation::parse(std::string_view text, const std::filesystem::path& base) {
   if (folded(text) == "builtin") return {};
-  if (const Peer* peer = find_row(peers(), text)) return {Kind::peer, std::string(peer->name)};
+  if (const Peer* peer = find_row(peers(), text))
+    return {.kind = Kind::peer, .name = std::string(peer->name), .variant = peer->variant};
 
   const auto existing = [&](std::string_view file) {
     if (!is_file(base / file))

@@ -5,6 +5,8 @@
 #include <span>
 #include <string>
 
+#include "kernels/spec/newton_schulz.hpp"
+
 namespace muonbench {
 
 /// Whose kernel a case runs.
@@ -15,6 +17,7 @@ struct Implementation {
   std::string name = "builtin";  ///< as reports show it: a file by its base name
   std::filesystem::path path{};
   std::string function{};
+  Variant variant = Variant::standard;  ///< that another's kernel is taken to run
 
   /// `builtin`, a peer's name, `FILE.py:FUNCTION` or `LIBRARY.so`. A relative path starts at
   /// `base`.
@@ -25,6 +28,7 @@ struct Implementation {
 struct Peer {
   std::string_view name;
   std::string_view summary;
+  Variant variant = Variant::standard;
 };
 
 std::span<const Peer> peers();

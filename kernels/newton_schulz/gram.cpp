@@ -29,10 +29,11 @@ View accumulate(const Pass& pass, std::span<const Coefficients> steps) {
           Role::polynomial,
           {.out = z, .left = r, .right = r.transposed(), .alpha = c, .add = r, .beta = b});
     }
-    // out = M (aI + gain * Z). All of these matrices commute.
+    // out = M (aI + gain * Z). All of these matrices commute, and Z is its own transpose.
     const auto apply = [&, shift = a](const View& out, const View& m) {
-      pass.multiply(Role::commuting,
-                    {.out = out, .left = m, .right = z, .alpha = gain, .add = m, .beta = shift});
+      pass.multiply(
+          Role::commuting,
+          {.out = out, .left = m, .right = z.transposed(), .alpha = gain, .add = m, .beta = shift});
     };
 
     if (step == 0) {

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+import time
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -46,30 +48,65 @@ def normalised(g: Tensor, dtype: torch.dtype, rule: Rule) -> tuple[Tensor, Tenso
     return (g / divisor).to(dtype), (gram * (frobenius / divisor) ** 2).to(dtype)
 
 
-def fused_step(x: Tensor, gram: Tensor, a: float, b: float, c: float) -> Tensor:
+def multiply_add(add: Tensor, left: Tensor, right: Tensor, beta: float, alpha: float = 1) -> Tensor:
+    return (torch.baddbmm if add.dim() == 3 else torch.addmm)(
+        add, left, right, beta=beta, alpha=alpha
+    )
+
+
+def fused_steps(x: Tensor, gram: Tensor | None, schedule: Schedule) -> Tensor:
     """Each sum is fused into its product, as in torch.optim.Muon."""
-    multiply_add = torch.baddbmm if x.dim() == 3 else torch.addmm
-    if c == 0:
-        return multiply_add(x, gram, x, beta=a, alpha=b)
-    return multiply_add(x, multiply_add(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    for a, b, c in schedule:
+        r, gram = x @ x.mT if gram is None else gram, None
+        x = (
+            multiply_add(x, r, x, a, b)
+            if c == 0
+            else multiply_add(x, multiply_add(r, r, r, b, c), x, a)
+        )
+    return x
 
 
-def unfused_step(x: Tensor, gram: Tensor, a: float, b: float, c: float) -> Tensor:
-    polynomial = b * gram if c == 0 else b * gram + c * (gram @ gram)
-    return a * x + polynomial @ x
+def unfused_steps(x: Tensor, gram: Tensor | None, schedule: Schedule) -> Tensor:
+    for a, b, c in schedule:
+        r, gram = x @ x.mT if gram is None else gram, None
+        x = a * x + (b * r if c == 0 else b * r + c * (r @ r)) @ x
+    return x
+
+
+def gram_polynomial(r: Tensor, steps: Schedule) -> Tensor:
+    """The Q for which these steps take X to QX, from R = X X^T."""
+    q = torch.eye(r.size(-1), dtype=torch.float32, device=r.device)
+    for i, (a, b, c) in enumerate(steps):
+        z, gain = (r, b) if c == 0 else (multiply_add(r, r, r, b, c), 1.0)
+        q = (
+            torch.add(a * q, z, alpha=gain).to(r.dtype)
+            if i == 0
+            else multiply_add(q, q, z, a, gain)
+        )
+        if i + 1 < len(steps):
+            w = multiply_add(r, r, z, a, gain)
+            r = multiply_add(w, w, z, a, gain)
+    return q
+
+
+def gram_steps(x: Tensor, gram: Tensor | None, schedule: Schedule) -> Tensor:
+    """R is rebuilt from X where --variant gram rebuilds it: every two steps, or a last three."""
+    while schedule:
+        count = len(schedule) if len(schedule) <= 3 else 2
+        r, gram = x @ x.mT if gram is None else gram, None
+        x, schedule = gram_polynomial(r, schedule[:count]) @ x, schedule[count:]
+    return x
 
 
 def newton_schulz(
     g: Tensor,
-    one_step: Callable[..., Tensor],
+    steps: Callable[[Tensor, Tensor | None, Schedule], Tensor],
     schedule: Schedule,
     dtype: torch.dtype,
     transpose: bool,
     rule: Rule,
 ) -> Tensor:
-    x, gram = normalised(g.mT if transpose else g, dtype, rule)
-    for a, b, c in schedule:
-        x, gram = one_step(x, x @ x.mT if gram is None else gram, a, b, c), None
+    x = steps(*normalised(g.mT if transpose else g, dtype, rule), schedule)
     return x.mT if transpose else x
 
 
@@ -175,13 +212,43 @@ def step(p: Tensor, g: Tensor, state: State, style: str, case: State) -> None:
         compiled(adamw)(p, g, *moments, bias.to(p.device, non_blocking=True), settings)
 
 
+def best_seconds(call: Callable[[], Tensor]) -> float:
+    def seconds() -> float:
+        start = time.perf_counter()
+        if call().is_cuda:
+            torch.cuda.synchronize()
+        return time.perf_counter() - start
+
+    seconds()
+    return min(seconds() for _ in range(3))
+
+
+fastest: dict[tuple[Any, ...], Callable[..., Tensor]] = {}
+
+
+def eager_or_compiled(g: Tensor, settings: tuple[Any, ...]) -> Callable[..., Tensor]:
+    """Whichever was faster the first time that this work came."""
+    key = (g.shape, g.device, torch.get_float32_matmul_precision(), *settings)
+    if key not in fastest:
+        times = {newton_schulz: best_seconds(lambda: newton_schulz(g, *settings))}
+        function = compiled(newton_schulz)
+        try:
+            times[function] = best_seconds(lambda: function(g, *settings))
+        except torch._dynamo.exc.TorchDynamoException:
+            print("pytorch-gram: torch.compile failed here, so it runs eagerly", file=sys.stderr)
+        fastest[key] = min(times, key=times.__getitem__)
+    return fastest[key]
+
+
 def orthogonalise(g: Tensor, style: str, case: State) -> Tensor:
     if case["precision"] == "tf32" and not g.is_cuda:
         raise NotImplementedError("PyTorch has no tf32 on the CPU")
-    function = compiled(newton_schulz) if style == "compiled" else newton_schulz
-    one_step = unfused_step if style == "unfused" else fused_step
+    steps = {"unfused": unfused_steps, "gram": gram_steps}.get(style, fused_steps)
     rule = case["normalize"], case["eps"], case["eps_mode"], case["norm_factor"]
-    return function(g, one_step, case["coefficients"], case["dtype"], case["transpose"], rule)
+    settings = steps, case["coefficients"], case["dtype"], case["transpose"], rule
+    if style == "gram":
+        return eager_or_compiled(g, settings)(g, *settings)
+    return (compiled(newton_schulz) if style == "compiled" else newton_schulz)(g, *settings)
 
 
 def muon(p: Tensor, g: Tensor, state: State, style: str, case: State) -> None:
@@ -217,3 +284,9 @@ def pytorch_compiled(*arrays: Any, **case: Any) -> Tensor | None:
 
 def pytorch_unfused(*arrays: Any, **case: Any) -> Tensor | None:
     return run("unfused", arrays, case)
+
+
+def pytorch_gram(*arrays: Any, **case: Any) -> Tensor | None:
+    if "coefficients" not in case:
+        raise NotImplementedError("pytorch-gram has only Newton-Schulz and Muon")
+    return run("gram", arrays, case)

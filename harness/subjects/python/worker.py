@@ -1,6 +1,7 @@
 """Runs one Python kernel for muonbench: worker.py THREADS FILE FUNCTION.
 
 Requests and answers are lines of JSON on descriptor 3, and each may be followed by raw fp32 arrays.
+A request whose arrays do not follow it means those that were sent last.
 An answer with "error" or "unsupported" is a refusal. The first answer says that FILE has loaded.
 """
 
@@ -103,12 +104,15 @@ def main() -> None:
         return
     send(channel, {})
 
+    held: list[bytes] = []
     for line in channel:
         request = json.loads(line)
-        count = request.pop("arrays", 0)
+        count, size = request.pop("arrays", 0), 4 * request.pop("array_length", 0)
+        if request.pop("arrays_follow"):
+            held.clear()
+            held.extend(channel.read(size) for _ in range(count))
         if count:
-            size = 4 * request.pop("array_length")
-            request["arrays"] = [channel.read(size) for _ in range(count)]
+            request["arrays"] = list(held)
         try:
             answer = getattr(session, request.pop("do"))(**request)
         except Exception as error:
