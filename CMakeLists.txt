@@ -58,7 +58,7 @@ list_update_rules()
 hash_seam()
 add_layer(muonbench_kernels
   kernels kernels/cpu kernels/modules kernels/newton_schulz kernels/ranks kernels/step)
-target_link_libraries(muonbench_kernels PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(muonbench_kernels PRIVATE ${HWLOC_LIBRARY} ${CMAKE_DL_LIBS})
 file(RELATIVE_PATH modules_from_program
   ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/muonbench)
 set_source_files_properties(kernels/modules/loader.cpp PROPERTIES COMPILE_DEFINITIONS
@@ -74,7 +74,7 @@ add_layer(muonbench_harness harness/*)
 target_sources(muonbench_harness PRIVATE ${PROJECT_BINARY_DIR}/embedded.cpp)
 target_link_libraries(muonbench_harness
   PUBLIC muonbench_kernels muonbench_reference fmt::fmt nlohmann_json::nlohmann_json
-  PRIVATE benchmark::benchmark Boost::headers Iconv::Iconv NLopt::nlopt tomlplusplus::tomlplusplus
+  PRIVATE benchmark::benchmark Boost::headers ICU::uc NLopt::nlopt pugixml::pugixml tomlplusplus::tomlplusplus
           ${CMAKE_DL_LIBS})
 
 # The harness has few loops that matter, and builds much faster when it is optimised less.

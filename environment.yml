@@ -15,10 +15,13 @@ dependencies:
   - benchmark
   - cli11
   - fmt>=9,<11
+  - icu
   - libboost-devel
+  - libhwloc
   - nlohmann_json
   - nlopt
   - openmpi
+  - pugixml
   - tomlplusplus
   # For the tests
   - python

@@ -3,7 +3,8 @@
 
 # shellcheck disable=SC2034  # for the scripts that source this
 build_packages=(g++ cmake ninja-build libopenblas-openmp-dev liblapacke-dev libbenchmark-dev
-  libboost-dev libcli11-dev libfmt-dev libnlopt-dev nlohmann-json3-dev libtomlplusplus-dev)
+  libboost-dev libcli11-dev libfmt-dev libhwloc-dev libicu-dev libnlopt-dev libpugixml-dev
+  nlohmann-json3-dev libtomlplusplus-dev)
 # shellcheck disable=SC2034
 test_packages=("${build_packages[@]}" libboost-test-dev libboost-context-dev
   libopenmpi-dev openmpi-bin python3-numpy python3-pytest python3-jsonschema locales)

@@ -17,7 +17,8 @@ jobs:
           apt-get update
           apt-get install -y --no-install-recommends ca-certificates git g++ cmake ninja-build \
             libopenblas-openmp-dev liblapacke-dev libbenchmark-dev libboost-dev libcli11-dev \
-            libfmt-dev libnlopt-dev nlohmann-json3-dev libtomlplusplus-dev
+            libfmt-dev libhwloc-dev libicu-dev libnlopt-dev libpugixml-dev \
+            nlohmann-json3-dev libtomlplusplus-dev
 
       - uses: actions/checkout@v4
         with:

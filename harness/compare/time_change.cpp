@@ -29,11 +29,12 @@ struct Level {
   double yardstick_ms = 1;
   double relative_error = 0;
   std::size_t samples = 0;
-  // Where other work disturbed the run, the true time lies between ms / inflation and ms * luck.
-  double inflation = 1;
-  double luck = 1;
+  // Where other work disturbed the run, the true time lies between ms / lower_bound_factor and ms *
+  // upper_bound_factor.
+  double lower_bound_factor = 1;
+  double upper_bound_factor = 1;
 
-  [[nodiscard]] bool is_disturbed() const { return inflation > 1; }
+  [[nodiscard]] bool is_disturbed() const { return lower_bound_factor > 1; }
 };
 
 // Of the median, as a share of it. A machine has spells, in which samples agree with each other and
@@ -64,8 +65,8 @@ Level disturbed_level(const Timings& timings, double best_yardstick_ms) {
           .yardstick_ms = std::ranges::min(yardstick),
           .relative_error = 2 * run_to_run,
           .samples = yardstick.size(),
-          .inflation = timings.is_threaded ? HUGE_VAL : calm_spread * stretch,
-          .luck = std::min(calm_spread, times.median / times.min)};
+          .lower_bound_factor = timings.is_threaded ? HUGE_VAL : calm_spread * stretch,
+          .upper_bound_factor = std::min(calm_spread, times.median / times.min)};
 }
 
 Level level_without_yardstick(const Timings& timings) {
@@ -145,9 +146,9 @@ TimeChange compare_times(const Timings& base, const Timings& now, const TimeRule
   const double width = noise * std::exp(yardstick_doubt * std::fabs(std::log(drift)));
   // The yardstick of a disturbed run may be stretched too, so the bounds must also hold without it.
   const double other = before.is_disturbed() || after.is_disturbed() ? raw : ratio;
-  const auto [low, high] = change.interval.emplace(
-      Interval{std::min(ratio, other) / width / after.inflation / before.luck,
-               std::max(ratio, other) * width * before.inflation * after.luck});
+  const auto [low, high] = change.interval.emplace(Interval{
+      std::min(ratio, other) / width / after.lower_bound_factor / before.upper_bound_factor,
+      std::max(ratio, other) * width * before.lower_bound_factor * after.upper_bound_factor});
 
   // A change must hold whether the kernel felt none of the yardstick's move, or more than all of
   // it.

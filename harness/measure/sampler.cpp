@@ -19,35 +19,25 @@ constexpr std::size_t enough_samples = 300;
 constexpr double settled_error = 0.02;
 constexpr double warm_up_seconds = 0.003;
 
-// Its own reporters print bare NaN and hide errors, so ours write the reports.
-class Silent final : public benchmark::BenchmarkReporter {
+/// Keeps each repetition's times. Google Benchmark's own reporters print bare NaN and hide errors.
+class Collector final : public benchmark::BenchmarkReporter {
  public:
-  bool ReportContext(const Context& /*context*/) override { return true; }
-  void ReportRuns(const std::vector<Run>& /*runs*/) override {}
-};
+  Collector(std::vector<double>& samples_ms, std::vector<double>& yardstick_ms)
+      : samples_ms_(&samples_ms), yardstick_ms_(&yardstick_ms) {}
 
-// Google Benchmark drives the loop. The count is fixed, since under manual time its own search
-// for one has no bound on the wall time.
-void drive(int iterations, const std::function<double()>& sample) {
-  std::exception_ptr failure;
-  const auto body = [&](benchmark::State& state) {
-    for ([[maybe_unused]] auto iteration : state) {
-      try {
-        if (!failure) state.SetIterationTime(sample());
-      } catch (...) {
-        failure = std::current_exception();
-      }
+  bool ReportContext(const Context& /*context*/) override { return true; }
+  void ReportRuns(const std::vector<Run>& runs) override {
+    for (const Run& run : runs) {
+      if (run.run_type != Run::RT_Iteration || !run.counters.contains("yardstick_ms")) continue;
+      samples_ms_->push_back(run.GetAdjustedRealTime());
+      yardstick_ms_->push_back(run.counters.at("yardstick_ms"));
     }
-  };
-  benchmark::RegisterBenchmark("case", body)
-      ->UseManualTime()
-      ->Iterations(iterations)
-      ->Repetitions(1);
-  Silent reporter;
-  benchmark::RunSpecifiedBenchmarks(&reporter, "case");
-  benchmark::ClearRegisteredBenchmarks();
-  if (failure) std::rethrow_exception(failure);
-}
+  }
+
+ private:
+  std::vector<double>* samples_ms_;
+  std::vector<double>* yardstick_ms_;
+};
 
 }  // namespace
 
@@ -74,13 +64,30 @@ void Sampler::take_round(Subject& subject, const std::function<double()>& time_y
   while (call_seconds + watch.seconds() < warm_up_seconds) subject.time_call(Cache::warm);
 
   const Stopwatch sampling;
-  drive(samples_for_round(call_seconds), [&] {
-    throw_if_interrupted();
-    const double seconds = subject.time_call(settings_.cache);
-    samples_ms_.push_back(seconds * 1e3);
-    yardstick_ms_.push_back(time_yardstick() * 1e3);
-    return seconds;
-  });
+  std::exception_ptr failure;  // none may pass through the library
+  const auto repetition = [&](benchmark::State& state) {
+    for ([[maybe_unused]] auto iteration : state) {
+      if (failure) continue;
+      try {
+        throw_if_interrupted();
+        state.SetIterationTime(subject.time_call(settings_.cache));
+        state.counters["yardstick_ms"] = time_yardstick() * 1e3;
+      } catch (...) {
+        failure = std::current_exception();
+      }
+    }
+  };
+  // A sample is one repetition of one call. Under manual time, the library's own search for a count
+  // of iterations would have no bound on the wall time.
+  benchmark::RegisterBenchmark("case", repetition)
+      ->UseManualTime()
+      ->Unit(benchmark::kMillisecond)
+      ->Iterations(1)
+      ->Repetitions(samples_for_round(call_seconds));
+  Collector collector(samples_ms_, yardstick_ms_);
+  benchmark::RunSpecifiedBenchmarks(&collector, "case");
+  benchmark::ClearRegisteredBenchmarks();
+  if (failure) std::rethrow_exception(failure);
   ++rounds_;
   sampling_seconds_ += sampling.seconds();
   seconds_ += call_seconds + watch.seconds();

@@ -21,9 +21,9 @@ std::size_t run_length(Cases cases, Key key) {
          cases.begin();
 }
 
-// A heat is the races that take their rounds of timing in turn. It is kept small, since a kill
-// loses the whole of it.
-std::vector<Cases> next_heat(Cases cases, const Bench& bench) {
+// A race is the cases with one comparison key, and a timing batch the races that take their rounds
+// of timing in turn. It is kept small, since a kill loses the whole of it.
+std::vector<Cases> next_timing_batch(Cases cases, const Bench& bench) {
   const std::size_t wanted = bench.times(cases.front()) ? 4 : 1;
   std::vector<Cases> races;
   for (std::size_t taken = 0; taken < wanted && taken < cases.size();
@@ -74,8 +74,8 @@ bool time_round(Cases race, std::vector<Trial>& trials, const RunObserver& obser
   return true;
 }
 
-void run_heat(const std::vector<Cases>& races, Bench& bench, LoadedInput& loaded,
-              AdamwRatios& ratios, const RunObserver& observer) {
+void run_timing_batch(const std::vector<Cases>& races, Bench& bench, LoadedInput& loaded,
+                      AdamwRatios& ratios, const RunObserver& observer) {
   std::vector<std::vector<Trial>> trials(races.size());
   for (std::size_t i = 0; i < races.size(); ++i) {
     for (const Case& c : races[i]) {
@@ -110,9 +110,9 @@ void run_cases(const std::vector<Case>& cases, Bench& bench, const RunObserver& 
     LoadedInput loaded(*sharing.front().input);
     AdamwRatios ratios;
     while (!sharing.empty()) {
-      const std::vector<Cases> heat = next_heat(sharing, bench);
-      run_heat(heat, bench, loaded, ratios, observer);
-      for (const Cases race : heat) sharing = sharing.subspan(race.size());
+      const std::vector<Cases> timing_batch = next_timing_batch(sharing, bench);
+      run_timing_batch(timing_batch, bench, loaded, ratios, observer);
+      for (const Cases race : timing_batch) sharing = sharing.subspan(race.size());
     }
   }
 }

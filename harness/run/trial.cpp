@@ -62,7 +62,7 @@ std::unique_ptr<Subject> Trial::make_subject() {
   return summed_subject(std::move(makers), false);
 }
 
-std::string Trial::lay_out() {
+std::string Trial::split_to_fit() {
   Device& device = bench_->device(*case_);
   const bool keeps_outputs = bench_->options().verify || bench_->options().save_folder;
   MemoryNeed free = free_memory(*case_, device.free_bytes(), loaded_->bytes());
@@ -89,7 +89,7 @@ std::string Trial::lay_out() {
   return why_too_big(need, free);
 }
 
-bool Trial::is_held_back() {
+bool Trial::prepare_or_skip() {
   const Case& c = *case_;
   const RunOptions& options = bench_->options();
   Device& device = bench_->device(c);
@@ -98,10 +98,10 @@ bool Trial::is_held_back() {
   result_.emulated = rounds_in_software || (!device.info().has_clock && c.dtype != Precision::fp32);
 
   std::string reason = c.obstacle();
-  if (reason.empty()) reason = lay_out();
+  if (reason.empty()) reason = split_to_fit();
   if (reason.empty() && options.dry_run) reason = "dry run";
   if (!reason.empty()) result_.verdict.worsen(Status::skipped, reason);
-  return !reason.empty();
+  return reason.empty();
 }
 
 void Trial::count_work(const Subject& subject, const std::vector<PlannedPart>& parts) {
@@ -178,7 +178,7 @@ void Trial::compute() {
 
 void Trial::check() {
   guarded([&] {
-    if (!is_held_back()) compute();
+    if (prepare_or_skip()) compute();
   });
 }
 
@@ -222,6 +222,11 @@ Result Trial::finish() && {
   if (timeable_) {
     result_.samples_ms = sampler_.samples_ms();
     result_.yardstick_ms = sampler_.yardstick_ms();
+    if (bench_->device(*case_).info().cache_bytes == 0 &&
+        case_->settings->timing.cache == Cache::cold)
+      result_.verdict.warn(
+          "cache_not_flushed",
+          "the system does not give the size of its cache, so this was timed warm");
     if (sampler_.is_noisy()) {
       result_.verdict.warn("noisy",
                            "the median time is not known to 2%; quieten the machine, or raise "

@@ -41,8 +41,9 @@ class Trial {
 
  private:
   /// Deals the parts into groups, and says why even those would not fit, or nothing.
-  std::string lay_out();
-  [[nodiscard]] bool is_held_back();
+  std::string split_to_fit();
+  /// Whether the case can run. If not, its status says why.
+  [[nodiscard]] bool prepare_or_skip();
   void compute();
   void compute_group(const std::vector<PlannedPart>& parts);
   void count_work(const Subject& subject, const std::vector<PlannedPart>& parts);

@@ -12,7 +12,7 @@ namespace muonbench {
 struct DataFile {
   std::string name;  ///< as reports show it: a user's file by its base name
   std::filesystem::path path;
-  std::string text;  ///< plain; see text_file.hpp
+  std::string text;
 };
 
 std::vector<std::string> built_in_names(std::string_view kind);

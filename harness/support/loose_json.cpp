@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <array>
 
+#include <nlohmann/json.hpp>
+
 #include "harness/support/errors.hpp"
+#include "harness/support/text.hpp"
 #include "harness/support/text_file.hpp"
 
 namespace muonbench {
@@ -50,7 +53,11 @@ std::string take_token(std::string_view& text) {
 
 }  // namespace
 
-std::string strict_json(std::string_view text) {
+std::string strict_json(std::string_view pasted) {
+  check_nesting(pasted);
+  if (trim(pasted).starts_with('{') && nlohmann::json::accept(pasted)) return std::string(pasted);
+  const std::string plain = plain_text(pasted);
+  std::string_view text = plain;
   const auto start = text.find('{');
   if (start == std::string_view::npos) throw InputError("this is not a JSON object");
   std::string result(std::ranges::count(text.substr(0, start), '\n'), '\n');

@@ -1,6 +1,5 @@
 #include "harness/support/names.hpp"
 
-#include <cctype>
 #include <numeric>
 
 #include "harness/support/errors.hpp"
@@ -31,11 +30,7 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 }  // namespace
 
 std::string folded(std::string_view name) {
-  std::string result(trim(name));
-  for (char& c : result) {
-    c = c == '-' ? '_' : static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  }
-  return result;
+  return replace_all(lower_case(trim(ascii_punctuation(name))), "-", "_");
 }
 
 std::string unknown_name_message(std::string_view what, std::string_view name,

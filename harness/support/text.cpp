@@ -1,16 +1,19 @@
 #include "harness/support/text.hpp"
 
+#include <array>
 #include <charconv>
 #include <cmath>
 
+#include <boost/algorithm/string.hpp>
 #include <fmt/format.h>
 
 namespace muonbench {
 namespace {
 
 template <class Number>
-std::optional<Number> parse_whole(std::string_view text) {
-  text = trim(text);
+std::optional<Number> parse_whole(std::string_view typed) {
+  const std::string plain = ascii_punctuation(typed);
+  std::string_view text = trim(plain);
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
   Number value{};
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
@@ -21,20 +24,12 @@ std::optional<Number> parse_whole(std::string_view text) {
 }  // namespace
 
 std::string_view trim(std::string_view text) {
-  constexpr std::string_view space = " \t\r\n";
-  const auto first = text.find_first_not_of(space);
-  if (first == std::string_view::npos) return "";
-  return text.substr(first, text.find_last_not_of(space) - first + 1);
+  return boost::trim_copy_if(text, boost::is_any_of(" \t\r\n"));
 }
 
 std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> pieces;
-  for (auto end = text.find(separator); end != std::string_view::npos; end = text.find(separator)) {
-    pieces.push_back(text.substr(0, end));
-    text.remove_prefix(end + 1);
-  }
-  pieces.push_back(text);
-  return pieces;
+  return boost::split(pieces, text, boost::is_from_range(separator, separator));
 }
 
 std::string join(const std::vector<std::string>& pieces, std::string_view separator) {
@@ -42,13 +37,31 @@ std::string join(const std::vector<std::string>& pieces, std::string_view separa
 }
 
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
-  std::string result;
-  std::size_t done = 0;
-  for (auto at = text.find(from); at != std::string::npos; at = text.find(from, done)) {
-    result.append(text, done, at - done).append(to);
-    done = at + from.size();
+  return boost::replace_all_copy(std::string(text), from, to);
+}
+
+std::string lower_case(std::string_view text) {
+  return boost::to_lower_copy(std::string(text), std::locale::classic());
+}
+
+std::string ascii_punctuation(std::string_view text) {
+  constexpr auto replacements =
+      std::to_array<std::pair<std::string_view, std::string_view>>({{"\uFEFF", ""},
+                                                                    {"\u200B", ""},
+                                                                    {"\u2212", "-"},
+                                                                    {"\u2013", "-"},
+                                                                    {"\u00A0", " "},
+                                                                    {"\u2009", " "},
+                                                                    {"\u202F", " "},
+                                                                    {"\u201C", "\""},
+                                                                    {"\u201D", "\""},
+                                                                    {"\u2018", "'"},
+                                                                    {"\u2019", "'"}});
+  std::string plain(text);
+  for (const auto& [from, to] : replacements) {
+    if (plain.find(from) != std::string::npos) plain = replace_all(plain, from, to);
   }
-  return result.append(text, done);
+  return plain;
 }
 
 std::optional<double> to_number(std::string_view text) {

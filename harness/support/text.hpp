@@ -13,6 +13,10 @@ std::string_view trim(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& pieces, std::string_view separator);
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
+/// Of ASCII letters, in any locale.
+std::string lower_case(std::string_view text);
+/// With plain minus signs, quotes and spaces for the typographic ones of papers and web pages.
+std::string ascii_punctuation(std::string_view text);
 
 /// The whole text as a finite number, in any locale.
 std::optional<double> to_number(std::string_view text);

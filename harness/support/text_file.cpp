@@ -1,60 +1,31 @@
 #include "harness/support/text_file.hpp"
 
-#include <array>
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <fstream>
 
-#include <iconv.h>
+#include <unicode/ucnv.h>
+#include <unicode/unistr.h>
 
 #include "harness/support/errors.hpp"
 #include "harness/support/text.hpp"
 
 namespace muonbench {
-namespace {
 
-std::string from_utf16(std::string text) {
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  if (reinterpret_cast<std::intptr_t>(converter) == -1) {
-    throw InputError("this system cannot read UTF-16; save the file as UTF-8");
-  }
-  std::string result(text.size() * 2, '\0');
-  char* in = text.data();
-  char* out = result.data();
-  std::size_t in_left = text.size();
-  std::size_t out_left = result.size();
-  iconv(converter, &in, &in_left, &out, &out_left);
-  iconv_close(converter);
-  if (in_left != 0) throw InputError("the UTF-16 text is damaged; save the file as UTF-8");
-  result.resize(result.size() - out_left);
-  return result;
+std::string to_utf8(std::string_view bytes) {
+  UErrorCode status = U_ZERO_ERROR;
+  const auto size = static_cast<std::int32_t>(bytes.size());
+  const icu::UnicodeString decoded(
+      bytes.data(), size, ucnv_detectUnicodeSignature(bytes.data(), size, nullptr, &status));
+  std::string text;
+  return decoded.tempSubString(decoded[0] == u'\uFEFF' ? 1 : 0).toUTF8String(text);
 }
 
-}  // namespace
-
-std::string plain_text(std::string text) {
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
-    text = from_utf16(std::move(text));
-  if (text.find('\0') != std::string::npos) {
-    throw InputError("this is not a text file, or it is UTF-16 without a byte-order mark");
-  }
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 14> replacements{{
-      {"\r\n", "\n"},
-      {"\r", "\n"},
-      {"\x1A", ""},
-      {"\uFEFF", ""},
-      {"\u200B", ""},
-      {"\u2212", "-"},
-      {"\u2013", "-"},
-      {"\u00A0", " "},
-      {"\u2009", " "},
-      {"\u202F", " "},
-      {"\u201C", "\""},
-      {"\u201D", "\""},
-      {"\u2018", "'"},
-      {"\u2019", "'"},
-  }};
-  for (const auto& [from, to] : replacements) text = replace_all(text, from, to);
+std::string plain_text(std::string_view pasted) {
+  std::string text = ascii_punctuation(replace_all(pasted, "\r\n", "\n"));
+  std::ranges::replace(text, '\r', '\n');
+  std::erase(text, '\x1A');  // DOS's end of file
 
   std::string unfenced;
   for (const std::string_view line : split(text, '\n'))
@@ -72,7 +43,10 @@ std::string read_text_file(const std::filesystem::path& path, int mebibytes) {
     if (!file.is_open() || file.bad()) throw InputError("cannot read it: {}", std::strerror(errno));
     if (file.gcount() > limit) throw InputError("it is larger than the limit of {} MiB", mebibytes);
     text.resize(file.gcount());
-    return plain_text(std::move(text));
+    text = to_utf8(text);
+    if (text.find('\0') != std::string::npos)
+      throw InputError("this is not a text file, or it is UTF-16 without a byte-order mark");
+    return text;
   });
 }
 

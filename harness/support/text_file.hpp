@@ -8,12 +8,15 @@ namespace muonbench {
 /// How deep brackets may nest in anything that we parse.
 inline constexpr int max_nesting = 64;
 
-/// Undoes what editors, spreadsheets and papers do to plain text: byte-order marks, UTF-16, CR and
-/// CRLF line ends, typographic minus signs, quotes and spaces, Markdown fences. Line numbers stay
-/// as they were.
-std::string plain_text(std::string text);
+/// From UTF-8, or from the encoding that a byte-order mark names. Bad bytes become U+FFFD.
+std::string to_utf8(std::string_view bytes);
 
-/// A suite or coefficient file as plain text. Refuses one that is larger than the limit.
+/// Undoes what editors and papers do to plain text: CR and CRLF line ends, typographic punctuation,
+/// Markdown fences. Line numbers stay as they were. It can corrupt valid TOML or JSON, so it is
+/// only for text that their parsers have refused.
+std::string plain_text(std::string_view pasted);
+
+/// In UTF-8, and otherwise untouched. Refuses a file that is larger than the limit.
 std::string read_text_file(const std::filesystem::path& path, int mebibytes = 1);
 
 /// Refuses brackets nested past `max_nesting`, before a recursive parser meets them.

@@ -8,9 +8,10 @@
 
 namespace muonbench {
 
-/// TOML as people type it: under a title, and with Python's round brackets. A first line whose
-/// first word `is_key` is a mistyped setting, not a title. Messages start with `path` and the line.
-toml::table parse_toml(std::string text, const std::filesystem::path& path,
+/// Valid TOML as it is, and else as people type it: under a title, with Python's round brackets or
+/// typographic quotes. A first line whose first word `is_key` is a mistyped setting, not a title.
+/// Messages start with `path` and the line.
+toml::table parse_toml(const std::string& text, const std::filesystem::path& path,
                        const std::function<bool(const std::string&)>& is_key = {});
 
 }  // namespace muonbench

@@ -29,7 +29,7 @@ std::vector<std::string> split_list(std::string_view text) {
 }
 
 std::vector<Index> parse_shape(std::string_view text) {
-  std::string plain(text);
+  std::string plain = ascii_punctuation(text);
   for (const char* times : {"X", "*", "\u00D7"}) plain = replace_all(plain, times, "x");
   const std::vector<std::string_view> pieces = split(plain, 'x');
   std::vector<Index> dims;
@@ -68,7 +68,7 @@ CoefficientSet parse_coefficient_set(std::string_view text, const std::filesyste
   if (const CoefficientSet* set = find_row(coefficient_sets(), text)) return *set;
   const std::filesystem::path path = base / text;
   if (!is_file(path) && text.find_first_of("[(") != std::string_view::npos) {
-    CoefficientSet set{"", parse_coefficients(plain_text(std::string(text)), "the pasted set")};
+    CoefficientSet set{"", parse_coefficients(text, "the pasted set")};
     set.name = set.id();
     return set;
   }

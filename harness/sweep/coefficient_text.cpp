@@ -183,10 +183,15 @@ Schedule to_schedule(std::vector<TextRow> rows, bool may_have_header) {
 }  // namespace
 
 Schedule parse_coefficients(std::string_view text, const std::string& origin) {
-  in_context(origin, [&] { check_nesting(text); });
+  const std::string plain = plain_text(text);
+  in_context(origin, [&] {
+    check_nesting(text);
+    check_nesting(plain);
+  });
   try {
     if (auto rows = json_rows(text)) return to_schedule(std::move(*rows), false);
-    const std::string bare = without_comments(text);
+    if (auto rows = json_rows(plain)) return to_schedule(std::move(*rows), false);
+    const std::string bare = without_comments(plain);
     if (auto rows = bracket_rows(bare)) return to_schedule(std::move(*rows), false);
     return to_schedule(table_rows(bare), true);
   } catch (const RowError& error) {

@@ -59,8 +59,7 @@ bool check_tensor_file(std::string_view bytes) {
 
 bool check_coefficients(std::string_view bytes) {
   Schedule schedule;
-  if (!accepts([&] { schedule = parse_coefficients(plain_text(std::string(bytes)), "text"); }))
-    return false;
+  if (!accepts([&] { schedule = parse_coefficients(to_utf8(bytes), "text"); })) return false;
   hold(!schedule.empty() && std::ssize(schedule) <= max_steps, "a set has 1 to 1000 steps");
   std::string clean = "a,b,c\n";
   for (const auto [a, b, c] : schedule) clean += fmt::format("{},{},{}\n", a, b, c);

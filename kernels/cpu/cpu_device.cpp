@@ -3,9 +3,9 @@
 #include <chrono>
 #include <cstdlib>
 #include <cstring>
-#include <fstream>
 
 #include <cblas.h>
+#include <hwloc.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -18,22 +18,27 @@
 namespace muonbench {
 namespace {
 
-std::string processor_model() {
-  std::ifstream cpuinfo("/proc/cpuinfo");
-  for (std::string line; std::getline(cpuinfo, line);) {
-    const auto colon = line.find(": ");
-    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
-  }
-  return "unknown processor";
-}
+struct Processor {
+  std::string model = "unknown processor";
+  Index cache_bytes = 0;  ///< the last level that one core reaches; 0 where the system does not say
+};
 
-// The kernel gives the cache that one core reaches; sysconf gives the whole package's.
-Index last_level_cache_bytes() {
-  for (const char* level : {"index3", "index2"}) {
-    std::ifstream size(std::string("/sys/devices/system/cpu/cpu0/cache/") + level + "/size");
-    if (Index kibibytes = 0; size >> kibibytes) return kibibytes << 10;
+Processor find_processor() {
+  Processor found;
+  hwloc_topology_t topology = nullptr;
+  if (hwloc_topology_init(&topology) != 0) return found;
+  // Without this it would move the calling thread from core to core.
+  hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);
+  if (hwloc_topology_load(topology) == 0) {
+    for (hwloc_obj_t part = hwloc_get_obj_by_type(topology, HWLOC_OBJ_PU, 0); part != nullptr;
+         part = part->parent) {
+      if (hwloc_obj_type_is_dcache(part->type) != 0)
+        found.cache_bytes = static_cast<Index>(part->attr->cache.size);
+      if (const char* model = hwloc_obj_get_info_by_name(part, "CPUModel")) found.model = model;
+    }
   }
-  return Index{32} << 20;
+  hwloc_topology_destroy(topology);
+  return found;
 }
 
 template <class Body>
@@ -106,12 +111,13 @@ class CpuDevice final : public Device {
   void* native_stream() override { return nullptr; }
 
  private:
+  Processor processor_ = find_processor();
   DeviceInfo info_{.kind = "cpu",
-                   .model = processor_model(),
+                   .model = processor_.model,
                    .is_host = true,
                    .processors = omp_get_max_threads(),
                    .memory_bytes = Index{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE),
-                   .cache_bytes = last_level_cache_bytes(),
+                   .cache_bytes = processor_.cache_bytes,
                    .libraries = {{"openblas", openblas_get_config()}}};
   std::vector<float> staging_;
   ProductTable products_{cpu::library_products(staging_)};

@@ -3,10 +3,12 @@ find_package(benchmark REQUIRED)
 find_package(Boost 1.74 CONFIG REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
-find_package(Iconv REQUIRED)  # part of glibc, but a library of its own in conda
+find_package(ICU REQUIRED COMPONENTS uc)
 find_package(nlohmann_json REQUIRED)
 find_package(NLopt REQUIRED)
+find_package(pugixml REQUIRED)
 find_package(tomlplusplus REQUIRED)
+find_library(HWLOC_LIBRARY hwloc REQUIRED)
 
 # Debian keeps each build of OpenBLAS in its own folder. Only the OpenMP one shares our threads.
 find_library(OPENBLAS_LIBRARY openblas PATH_SUFFIXES openblas-openmp REQUIRED)
@@ -53,7 +55,7 @@ endif()
 
 # For --version, which asks OpenBLAS itself.
 set(built_with "")
-foreach(package benchmark Boost CLI11 fmt nlohmann_json NLopt tomlplusplus)
+foreach(package benchmark Boost CLI11 fmt ICU nlohmann_json NLopt pugixml tomlplusplus)
   list(APPEND built_with "${package} ${${package}_VERSION}")
 endforeach()
 list(JOIN built_with ", " built_with)

@@ -8,7 +8,7 @@
 namespace muonbench::testing {
 namespace {
 
-Schedule parse(const std::string& text) { return parse_coefficients(plain_text(text), "sets.csv"); }
+Schedule parse(const std::string& text) { return parse_coefficients(to_utf8(text), "sets.csv"); }
 
 std::string utf16(const std::string& ascii) {
   std::string text = "\xFF\xFE";
@@ -52,6 +52,8 @@ BOOST_AUTO_TEST_CASE(every_way_of_writing_a_set_gives_the_same_one) {
            "array([[ 3.25 -4.5   2.  ]\n [ 1.5  -0.5   0.  ]])",
            "step,a,b,c\n[(1, 3.25, -4.5, 2), (2, 1.5, -0.5, 0)]",
            R"([{"a": 3.25, "b": -4.5, "c": 2}, {"c": 0, "b": -0.5, "a": 1.5}])",
+           "{\"name\": \"the \u201Cbig\u201D one\", \"c\": [[3.25, \"\u22124.5\", 2], [1.5, -0.5, "
+           "0]]}",
            R"({"name": "mine #2", "coefficients": [[3.25, -4.5, 2], [1.5, -0.5, 0]]})",
        }) {
     Schedule parsed;
