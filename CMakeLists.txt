@@ -70,7 +70,7 @@ target_link_libraries(muonbench_reference PUBLIC ${LAPACKE_LIBRARY})
 file(GLOB embedded RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS
   suites/*.toml suites/*/*.toml harness/report/page/* harness/*/python/*.py)
 embed_files(${PROJECT_BINARY_DIR}/embedded.cpp ${embedded})
-add_layer(muonbench_harness harness/*)
+add_layer(muonbench_harness harness/* harness/report/row harness/report/writers)
 target_sources(muonbench_harness PRIVATE ${PROJECT_BINARY_DIR}/embedded.cpp)
 target_link_libraries(muonbench_harness
   PUBLIC muonbench_kernels muonbench_reference fmt::fmt nlohmann_json::nlohmann_json

@@ -10,16 +10,17 @@ ExitCode compare(const Arguments& arguments) {
   const auto now = arguments.value("NEW");
   if (!base || !now)
     throw InputError("compare needs two reports, as in 'muonbench compare base.json new.json'");
-  Gate gate(arguments, *base);
+  Gate gate({*base, gate_rules(arguments)}, tell);
   SavedReport report = SavedReport::load(*now);
   gate.begin(report.context);
 
   Output output(arguments, {*base, *now}, {.shows_results = false});
   output.begin(report.context);
-  for (const Json& row : report.rows) gate.screen(row, [&](const Json& r) { output.add(r); });
+  for (const ReportRow& row : report.rows)
+    gate.screen(row, [&](const ReportRow& r) { output.add(r); });
   gate.finish(report.ending);
   output.finish(report.ending);
-  return gate.exit_code(output);
+  return exit_code(gate, output);
 }
 
 }  // namespace

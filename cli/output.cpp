@@ -3,7 +3,6 @@
 #include <cstdlib>
 #include <iostream>
 
-#include <nlohmann/json.hpp>
 #include <unistd.h>
 
 #include "cli/destinations.hpp"
@@ -99,24 +98,24 @@ void Output::to_each(const std::function<void(ReportWriter&)>& write) {
   }
 }
 
-void Output::begin(const Json& context) {
+void Output::begin(const RunContext& context) {
   std::ostream& terminal = data_on_stdout_ ? std::cerr : std::cout;
   const bool colour = wants_colour(data_on_stdout_ ? STDERR_FILENO : STDOUT_FILENO);
   // Open MPI 5 joins what it has read of a line to whatever comes next, on either stream.
   const bool could_garble_data = data_on_stdout_ && Launch::from_environment().has_launcher;
   if (shows_results_ && !could_garble_data) writers_.push_back(table_writer(terminal, colour));
-  if (context.contains("baseline") && !could_garble_data)
+  if (context.baseline && !could_garble_data)
     writers_.push_back(comparison_writer(terminal, colour, shows_results_));
   for (const auto& writer : writers_) writer->begin(context);
 }
 
-void Output::add(const Json& row) {
+void Output::add(const ReportRow& row) {
   ++rows_;
-  ++counts_[row.at("status").get<std::string>()];
+  ++counts_[row.status];
   to_each([&](ReportWriter& writer) { writer.add(row); });
 }
 
-void Output::finish(const Json& ending) {
+void Output::finish(const Ending& ending) {
   to_each([&](ReportWriter& writer) { writer.finish(ending); });
 }
 
@@ -129,14 +128,13 @@ void Output::drop_resumed() {
   }
 }
 
-int Output::count(const std::string& status) const {
-  return counts_.contains(status) ? counts_.at(status) : 0;
-}
+int Output::count(Status status) const { return counts_.contains(status) ? counts_.at(status) : 0; }
 
 ExitCode Output::exit_code() const {
-  if (count("fail") + count("diverged") > 0) return ExitCode::wrong_result;
-  return has_failed_ || count("error") > 0 || count("skipped") == rows_ ? ExitCode::could_not_run
-                                                                        : ExitCode::ok;
+  if (count(Status::fail) + count(Status::diverged) > 0) return ExitCode::wrong_result;
+  return has_failed_ || count(Status::error) > 0 || count(Status::skipped) == rows_
+             ? ExitCode::could_not_run
+             : ExitCode::ok;
 }
 
 }  // namespace muonbench::cli

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "cli/command.hpp"
-#include "harness/report/report.hpp"
+#include "harness/report/writers/writer.hpp"
 
 namespace muonbench::cli {
 
@@ -26,16 +26,16 @@ class Output final : public ReportWriter {
   Output(const Arguments& arguments, const std::vector<std::filesystem::path>& inputs,
          const OutputOptions& options = {});
 
-  void begin(const Json& context) override;
-  void add(const Json& row) override;
-  void finish(const Json& ending) override;
+  void begin(const RunContext& context) override;
+  void add(const ReportRow& row) override;
+  void finish(const Ending& ending) override;
 
   /// Removes the `resumed` files, once their rows are safe in the new ones.
   void drop_resumed();
 
   /// By the statuses of the rows, and by whether all files were written.
   [[nodiscard]] ExitCode exit_code() const;
-  [[nodiscard]] int count(const std::string& status) const;
+  [[nodiscard]] int count(Status status) const;
   [[nodiscard]] bool has_failed() const { return has_failed_; }
 
  private:
@@ -45,7 +45,7 @@ class Output final : public ReportWriter {
   std::vector<std::filesystem::path> resumed_;
   bool data_on_stdout_ = false;
   bool shows_results_;
-  std::map<std::string, int> counts_;
+  std::map<Status, int> counts_;
   int rows_ = 0;
   bool has_failed_ = false;
 };

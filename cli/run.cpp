@@ -1,19 +1,17 @@
-#include <cmath>
 #include <cstdlib>
 
-#include <nlohmann/json.hpp>
 #include <unistd.h>
 
 #include "cli/gate.hpp"
 #include "cli/output.hpp"
 #include "cli/progress.hpp"
-#include "cli/ranks.hpp"
-#include "cli/resume.hpp"
 #include "cli/shard.hpp"
 #include "cli/sweep_flags.hpp"
+#include "harness/ranks/ranks.hpp"
 #include "harness/ranks/team_run.hpp"
 #include "harness/report/context.hpp"
-#include "harness/report/lookup.hpp"
+#include "harness/report/score.hpp"
+#include "harness/run/resume.hpp"
 #include "harness/subjects/library.hpp"
 #include "harness/support/embedded.hpp"
 #include "harness/support/errors.hpp"
@@ -91,26 +89,6 @@ void try_folder(const fs::path& folder) {
         fmt::format("cannot save to {}: {}", folder.string(), error.message()));
 }
 
-/// The geometric mean of calls a second, so that each case counts alike.
-class Score {
- public:
-  void add(const Json& row) {
-    const auto median_ms = number_at(row, "time_ms.median");
-    if (text_at(row, "status") != "pass" || !median_ms) return;
-    log_sum_ += std::log(1e3 / *median_ms);
-    ++cases_;
-  }
-  /// Only where every case passed and was timed.
-  [[nodiscard]] std::optional<double> of(std::size_t cases) const {
-    return cases_ == cases ? std::optional(std::exp(log_sum_ / static_cast<double>(cases)))
-                           : std::nullopt;
-  }
-
- private:
-  double log_sum_ = 0;
-  std::size_t cases_ = 0;
-};
-
 /// All that is settled before anything runs. Every rank works it out.
 struct Job {
   Suite suite;
@@ -157,10 +135,10 @@ struct Job {
 class Reporter {
  public:
   /// Throws if the baseline, the run to resume or an output path is unusable.
-  Reporter(const Arguments& arguments, Job& job, Json context)
+  Reporter(const Arguments& arguments, Job& job, RunContext context)
       : job_(&job),
         context_(std::move(context)),
-        gate_(arguments),
+        gate_(gate_options(arguments), tell),
         resumed_(open_gate_and_resume(arguments)),
         output_(arguments, files_read(arguments, job.sweeps),
                 {.is_resumable = true, .resumed = resumed_.partial_files}) {
@@ -168,61 +146,86 @@ class Reporter {
   }
 
   ExitCode run(const Team* team) {
-    const RowSink keep = [&](const Json& row) {
+    const RowSink keep = [&](const ReportRow& row) {
       score_.add(row);
       output_.add(row);
     };
     const Measure measure = std::bind_front(&Reporter::measure, this, team);
     output_.begin(context_);
     try {
-      for (const Json& row : resumed_.rows) gate_.screen(row, keep);
+      for (const ReportRow& row : resumed_.rows) gate_.screen(row, keep);
       output_.drop_resumed();
-      measure(resumed_.cases_left, [&](const Json& row) { gate_.screen(row, keep); });
+      measure(resumed_.cases_left, [&](const ReportRow& row) { gate_.screen(row, keep); });
       gate_.measure_suspects(job_->cases, measure, keep);
     } catch (...) {
       gate_.release_suspects(keep);
-      finish({{"complete", false}});
+      finish({.complete = false});
       throw;
     }
 
-    Json ending{{"complete", true}};
-    if (const auto value = score_.of(job_->cases.size()); value && job_->is_scored)
-      ending["score"] = {{"suite", job_->suite.name}, {"value", *value}};
-    finish(ending);
+    finish({.complete = true,
+            .score =
+                job_->is_scored ? score_.of(job_->suite.name, job_->cases.size()) : std::nullopt});
     throw_if_interrupted();
     const bool runs_nothing = job_->options.dry_run || job_->cases.empty();
-    return runs_nothing && !output_.has_failed() ? ExitCode::ok : gate_.exit_code(output_);
+    return runs_nothing && !output_.has_failed() ? ExitCode::ok : exit_code(gate_, output_);
   }
 
  private:
   Resumed open_gate_and_resume(const Arguments& arguments) {
     gate_.begin(context_);
-    return resume(arguments, context_, job_->options, job_->cases);
+    if (!arguments.has("resume")) return {.cases_left = job_->cases};
+    return resume(output_files(arguments), arguments.value("json").value_or(""), context_,
+                  job_->options, job_->cases, tell);
   }
   void measure(const Team* team, const std::vector<Case>& cases, const RowSink& finished) const {
     Progress progress(cases.size());
     measure_rows(cases, job_->devices, job_->options, team,
                  {[&](const Case& c) { progress.show(c.id); },
-                  [&](const Json& row) {
+                  [&](const ReportRow& row) {
                     progress.advance();
                     finished(row);
                   }});
   }
-  void finish(Json ending) {
+  void finish(Ending ending) {
     gate_.finish(ending);
     output_.finish(ending);
   }
 
   Job* job_;
-  Json context_;
+  RunContext context_;
   Gate gate_;
   Resumed resumed_;
   Output output_;
   Score score_;
 };
 
+/// Ends all ranks if `work` throws, since not every launcher would end the others.
+ExitCode run_and_leave(const Team& team, const std::function<ExitCode()>& work) {
+  ExitCode code = ExitCode::could_not_run;
+  try {
+    code = work();
+    if (team.leads()) team.announce(message_of(Order{}));
+    team.collectives().leave();
+    return code;
+  } catch (const Interrupted&) {
+    code = ExitCode::interrupted;
+    if (!team.leads()) return code;  // rank 0 may still be writing its report
+    if (team.place().ranks > 1)
+      tell(
+          "stopped, since a rank ended or the launcher was interrupted; the finished cases are "
+          "kept");
+  } catch (const RankFailure& failure) {
+    tell(failure.cause);
+  } catch (const std::exception& error) {
+    tell(fmt::format("rank {} failed: {}", team.place().rank, error.what()));
+  }
+  team.collectives().abort(static_cast<int>(code));
+  return code;
+}
+
 ExitCode run(const Arguments& arguments) {
-  Ranks ranks(arguments);
+  Ranks ranks(arguments.has("threads"));
   std::unique_ptr<Job> job;
   const auto plan_job = [&] {
     return (job = std::make_unique<Job>(arguments, ranks))->fingerprint();
@@ -232,16 +235,22 @@ ExitCode run(const Arguments& arguments) {
   ranks.describe(job->devices, context);
   std::unique_ptr<Reporter> reporter;
   const auto open_reports = [&] {
-    if (ranks.leads()) reporter = std::make_unique<Reporter>(arguments, *job, context);
+    if (ranks.leads())
+      reporter = std::make_unique<Reporter>(arguments, *job, record_from<RunContext>(context));
     return "";
   };
   if (!ranks.agree_on(open_reports)) return ExitCode::ok;
-  if (!reporter)
-    return ranks.follow(
-        [&] { follow_orders(*ranks.team(), job->cases, job->devices, job->options); });
+  const Team* team = ranks.team();
+  if (!reporter) {
+    return run_and_leave(*team, [&] {
+      follow_orders(*team, job->cases, job->devices, job->options);
+      return ExitCode::ok;
+    });
+  }
   tell_notes(job->sweeps, job->devices);
   if (job->cases.empty()) tell("this shard is empty, since the sweep has fewer inputs than shards");
-  return ranks.lead([&] { return reporter->run(ranks.team()); });
+  const auto report = [&] { return reporter->run(team); };
+  return team == nullptr ? report() : run_and_leave(*team, report);
 }
 
 }  // namespace

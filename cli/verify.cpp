@@ -1,9 +1,8 @@
-#include <nlohmann/json.hpp>
 
 #include "cli/output.hpp"
 #include "cli/sweep_flags.hpp"
-#include "harness/report/columns.hpp"
 #include "harness/report/context.hpp"
+#include "harness/report/row/columns.hpp"
 #include "harness/run/saved_results.hpp"
 #include "harness/support/errors.hpp"
 #include "harness/support/interrupt.hpp"
@@ -88,7 +87,7 @@ ExitCode verify(const Arguments& arguments) {
   Output output(arguments, sweep.files);
   std::ranges::for_each(sweep.notes, tell);
 
-  output.begin(make_context(arguments.command_line, {}));
+  output.begin(record_from<RunContext>(make_context(arguments.command_line, {})));
   try {
     std::unique_ptr<LoadedInput> loaded;
     for (const InputSource* source = nullptr; const Case& c : cases) {
@@ -98,12 +97,13 @@ ExitCode verify(const Arguments& arguments) {
       output.add(to_row(judge_saved(c, outputs, *loaded)));
     }
   } catch (...) {
-    output.finish({{"complete", false}});
+    output.finish({.complete = false});
     throw;
   }
-  output.finish({{"complete", true}});
+  output.finish({.complete = true});
   const ExitCode code = output.exit_code();
-  return code == ExitCode::ok && output.count("unverified") > 0 ? ExitCode::could_not_run : code;
+  return code == ExitCode::ok && output.count(Status::unverified) > 0 ? ExitCode::could_not_run
+                                                                      : code;
 }
 
 }  // namespace

@@ -244,3 +244,23 @@ def test_the_page_draws_itself_in_a_browser(tmp_path):
     assert cards["cases"].count('<tr class="case') == 6 and "Xeon" in cards["machines"]
     assert "&lt;img src=x&gt;" in cards["cases"] and "<title>muonbench: AMD" in page
     assert "NaN" not in page and "undefined" not in page
+
+
+@pytest.mark.parametrize("title", ["", "My suite\n"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_text_inside_valid_strings_is_read_as_written(title, encoding):
+    Path("a\u2013b.csv").write_text("1.5,-0.5,0")
+    text = (
+        f'{title}description = "the \u201cbig\u201d layers"\ncoeffs = "a\u2013b.csv"\nshape = 4\n'
+        'eps = "1e\u22126"'
+    )
+    Path("s.toml").write_text(text, encoding=encoding, newline="\r\n")
+    (row,) = check("--suite s.toml").cases
+    assert row["coeffs"] == "a\u2013b.csv" and row["id"].endswith("/eps=1e-6")
+    Path("s.toml").write_text(text + "\nsteps = = 1", encoding=encoding)
+    assert_refused(check("--suite s.toml"), f"s.toml:{6 if title else 5}: not valid TOML")
+
+
+def test_typographic_quotes_around_strings_are_still_read():
+    Path("s.toml").write_text("```toml\nshape\u00a0= (\u201c4x8\u201d,)\n```")
+    assert check("--suite s.toml").cases[0]["shape"] == [4, 8]

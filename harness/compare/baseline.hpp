@@ -4,11 +4,9 @@
 #include <set>
 
 #include "harness/compare/time_change.hpp"
-#include "harness/report/report.hpp"
+#include "harness/report/saved_report.hpp"
 
 namespace muonbench {
-
-struct SavedReport;
 
 struct GateRules {
   TimeRules time;
@@ -17,20 +15,8 @@ struct GateRules {
   bool allows_other_hardware = false;
 };
 
-/// Why a case fails the gate.
-enum class Problem : std::uint8_t { wrong, less_accurate, error, missing, slower, unclear };
-
-/// One row against the baseline's.
-struct Comparison {
-  std::optional<double> baseline_ms{};
-  std::optional<double> plain_ratio{};  ///< of the medians, on other hardware
-  std::optional<TimeChange> time{};
-  std::optional<Problem> problem{};
-  std::string detail{};
-  int measurements = 1;
-
-  /// As a row's `comparison`.
-  [[nodiscard]] Json to_json() const;
+struct Compared : Comparison {
+  bool might_be_slower = false;  ///< and a better measurement of the new side could tell
 };
 
 /// A saved report that the rows of another are held against, one at a time.
@@ -39,24 +25,24 @@ class Baseline {
   Baseline(const std::filesystem::path& path, const GateRules& rules);
   Baseline(const Baseline&) = delete;
   Baseline& operator=(const Baseline&) = delete;
-  ~Baseline();
+  ~Baseline() = default;
 
   /// Describes itself in the new report's context, and returns what the user should know.
   /// Throws if that is of other hardware, unless the rules allow it.
-  std::vector<std::string> begin(Json& context);
+  std::vector<std::string> begin(RunContext& context);
   /// May be asked again about the same case.
-  Comparison compare(const Json& row);
+  Compared compare(const ReportRow& row);
   /// Its cases that ran, and that `compare` has not been asked about. None on other hardware.
   [[nodiscard]] std::vector<std::string> missing() const;
 
  private:
-  [[nodiscard]] const Json* counterpart(const std::string& id) const;
-  void compare_results(const Json& base, const Json& row, Comparison& comparison) const;
+  [[nodiscard]] const ReportRow* counterpart(const std::string& id) const;
+  void compare_results(const ReportRow& base, const ReportRow& row, Compared& comparison) const;
 
   std::string name_;
   GateRules rules_;
-  std::unique_ptr<const SavedReport> report_;
-  std::map<std::string, const Json*> rows_;
+  SavedReport report_;
+  std::map<std::string, const ReportRow*> rows_;
   std::set<std::string> seen_;
   bool is_other_hardware_ = false;
   bool has_threads_ = false;

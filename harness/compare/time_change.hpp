@@ -1,20 +1,8 @@
 #pragma once
 
-#include <array>
-#include <cstdint>
-#include <optional>
-#include <vector>
-
-#include "harness/support/names.hpp"
+#include "harness/report/row/row.hpp"
 
 namespace muonbench {
-
-enum class Change : std::uint8_t { faster, same, slower, unclear };
-
-inline constexpr auto change_names = std::to_array<Named<Change>>({{"faster", Change::faster},
-                                                                   {"same", Change::same},
-                                                                   {"slower", Change::slower},
-                                                                   {"unclear", Change::unclear}});
 
 /// One case's samples in the order taken, each with the yardstick's that followed it, if any.
 struct Timings {

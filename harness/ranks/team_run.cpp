@@ -3,11 +3,9 @@
 #include <set>
 #include <thread>
 
-#include <nlohmann/json.hpp>
-
 #include "harness/ranks/deal.hpp"
 #include "harness/ranks/parallel_work.hpp"
-#include "harness/report/columns.hpp"
+#include "harness/report/row/columns.hpp"
 #include "harness/run/runner.hpp"
 #include "harness/run/trial.hpp"
 #include "harness/support/interrupt.hpp"
@@ -46,7 +44,7 @@ void measure_dealt(const std::vector<Case>& cases, Devices& devices, const RunOp
       while (team.collectives().has_message(rank)) {
         const std::string row = team.collectives().receive(rank);
         if (row.empty()) return true;
-        observer.finished(Json::parse(row));
+        observer.finished(record_from<ReportRow>(Json::parse(row)));
       }
       return false;
     });
@@ -90,7 +88,9 @@ class Follower {
     for (const std::string_view id : split(ids, '\n')) {
       if (!id.empty()) share.push_back(*cases_.at(std::string(id)));
     }
-    const auto send = [&](const Json& row) { team_->collectives().send(0, json_text(row)); };
+    const auto send = [&](const ReportRow& row) {
+      team_->collectives().send(0, json_text(json_of(row)));
+    };
     measure_here(share, *devices_, options_, team_->place().rank, {[](const Case&) {}, send});
     team_->collectives().send(0, "");
   }

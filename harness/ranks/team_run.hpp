@@ -1,14 +1,14 @@
 #pragma once
 
 #include "harness/ranks/team.hpp"
-#include "harness/report/report.hpp"
+#include "harness/report/row/row.hpp"
 #include "harness/run/bench.hpp"
 
 namespace muonbench {
 
 struct RowObserver {
   std::function<void(const Case&)> working;
-  std::function<void(const Json& row)> finished;
+  std::function<void(const ReportRow& row)> finished;
 };
 
 /// Runs some of a sweep's cases, and hands over a row for each. With a team, parallel cases run on

@@ -1,16 +1,18 @@
 #pragma once
 
-#include <nlohmann/json.hpp>
-
-#include "harness/report/report.hpp"
+#include "harness/report/writers/writer.hpp"
+#include "harness/support/notify.hpp"
 
 namespace muonbench {
 
+/// Passes a saved report, whole or partial, to `writer`.
+void read_report(const std::filesystem::path& path, ReportWriter& writer);
+
 /// A report held whole, for work that needs all its rows at once.
 struct SavedReport {
-  Json context = Json::object();
-  std::vector<Json> rows;
-  Json ending = Json::object();
+  RunContext context;
+  std::vector<ReportRow> rows;
+  Ending ending;
 
   /// Whole or partial. Refuses one that is damaged, or in which an id is repeated.
   static SavedReport load(const std::filesystem::path& path);
@@ -20,7 +22,6 @@ struct SavedReport {
 /// Several reports as one. Where they come from different hardware, the context lists `machines`,
 /// and each row names its own in `machine` and at the end of its id. A row that is repeated exactly
 /// appears once; any other that repeats an id gets the next `/instance=N`, with a note.
-SavedReport join_reports(std::vector<SavedReport> reports,
-                         const std::function<void(const std::string&)>& note);
+SavedReport join_reports(std::vector<SavedReport> reports, const Notify& note);
 
 }  // namespace muonbench

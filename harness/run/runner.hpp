@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "harness/report/result.hpp"
+#include "harness/report/row/result.hpp"
 #include "harness/run/bench.hpp"
 
 namespace muonbench {

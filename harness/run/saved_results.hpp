@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/report/result.hpp"
+#include "harness/report/row/result.hpp"
 #include "harness/run/trial.hpp"
 
 // Judging results that another program computed and saved.

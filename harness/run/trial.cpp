@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "harness/measure/statistics.hpp"
+#include "harness/report/row/row.hpp"
 #include "harness/run/memory_need.hpp"
 #include "harness/run/save.hpp"
 #include "harness/subjects/summed.hpp"
@@ -99,7 +100,7 @@ bool Trial::prepare_or_skip() {
 
   std::string reason = c.obstacle();
   if (reason.empty()) reason = split_to_fit();
-  if (reason.empty() && options.dry_run) reason = "dry run";
+  if (reason.empty() && options.dry_run) reason = dry_run_reason;
   if (!reason.empty()) result_.verdict.worsen(Status::skipped, reason);
   return reason.empty();
 }

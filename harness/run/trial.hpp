@@ -1,7 +1,7 @@
 #pragma once
 
 #include "harness/measure/sampler.hpp"
-#include "harness/report/result.hpp"
+#include "harness/report/row/result.hpp"
 #include "harness/run/bench.hpp"
 #include "harness/verify/judge.hpp"
 

@@ -1,18 +1,17 @@
 #pragma once
 
-#include "cli/command.hpp"
 #include "harness/ranks/team.hpp"
-#include "harness/report/report.hpp"
+#include "harness/report/row/row.hpp"
 #include "harness/subjects/devices.hpp"
 #include "harness/sweep/case.hpp"
 
-namespace muonbench::cli {
+namespace muonbench {
 
 /// The ranks of `run`, of which there is one unless mpirun or --parallel asks for MPI.
 class Ranks {
  public:
   /// Starts MPI under a launcher, and shares the machine's cores out.
-  explicit Ranks(const Arguments& arguments);
+  explicit Ranks(bool threads_are_given);
 
   /// Starts MPI if a sweep needs it, and tells the sweeps and the devices about the ranks.
   void join_for(std::vector<Sweep>& sweeps, Devices& devices);
@@ -22,20 +21,12 @@ class Ranks {
   [[nodiscard]] bool agree_on(const std::function<std::string()>& work);
   /// Adds the other ranks' devices to rank 0's context.
   void describe(const Devices& devices, Json& context) const;
-  /// On rank 0: runs `work`, and then lets the others go.
-  ExitCode lead(const std::function<ExitCode()>& work);
-
-  /// On the others: runs `work`, and leaves.
-  ExitCode follow(const std::function<void()>& work);
 
   [[nodiscard]] const Team* team() const { return team_.get(); }
   [[nodiscard]] bool leads() const { return !team_ || team_->leads(); }
 
  private:
-  /// Runs `work` and leaves, or ends all ranks if it cannot.
-  ExitCode finish(const std::function<ExitCode()>& work);
-
   std::unique_ptr<Team> team_;
 };
 
-}  // namespace muonbench::cli
+}  // namespace muonbench

@@ -1,4 +1,4 @@
-#include "harness/report/columns.hpp"
+#include "harness/report/row/columns.hpp"
 
 #include <cmath>
 #include <set>
@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "harness/measure/statistics.hpp"
-#include "harness/report/model_columns.hpp"
+#include "harness/report/row/model_columns.hpp"
 #include "harness/sweep/parts.hpp"
 
 namespace muonbench {
@@ -185,21 +185,12 @@ std::string Column::flat_name() const {
 }
 
 const Json& Column::in(const Json& row) const {
-  static const Json missing;
-  const auto member = [](const Json& object, std::string_view key) -> const Json& {
-    const auto found = object.find(std::string(key));
-    return found == object.end() ? missing : *found;
-  };
-  return member(group.empty() ? row : member(row, group), name);
+  return member_of(group.empty() ? row : member_of(row, group), name);
 }
 
 std::span<const Column> columns() { return table; }
 
-const Json& field(const Json& row, std::string_view flat_name) {
-  return std::ranges::find(table, flat_name, &Column::flat_name)->in(row);
-}
-
-Json to_row(const Result& result) {
+ReportRow to_row(const Result& result) {
   Json row = Json::object();
   for (const Column& column : table) {
     (column.group.empty() ? row : row[std::string(column.group)])[std::string(column.name)] =
@@ -211,7 +202,7 @@ Json to_row(const Result& result) {
     if (value.is_object() && !was_measured && std::ranges::all_of(value, &Json::is_null))
       value = nullptr;
   }
-  return row;
+  return record_from<ReportRow>(row);
 }
 
 }  // namespace muonbench

@@ -4,7 +4,8 @@
 
 #include <fmt/core.h>
 
-#include "harness/report/digest.hpp"
+#include "harness/report/hardware.hpp"
+#include "harness/report/writers/digest.hpp"
 #include "harness/support/text.hpp"
 
 namespace muonbench {
@@ -40,7 +41,7 @@ std::string table_line(const std::vector<std::string>& cells) {
   return "| " + join(cells, " | ") + " |\n";
 }
 
-std::string case_cell(const DigestRow& row, const std::string& remark) {
+std::string case_cell(const ReportRow& row, const std::string& remark) {
   return code(row.id) + (remark.empty() ? "" : "<br>" + prose(remark));
 }
 
@@ -48,39 +49,40 @@ std::string stressed(const std::string& word, bool is_bad) {
   return is_bad ? "**" + prose(word) + "**" : prose(word);
 }
 
-std::string result_line(const DigestRow& row) {
+std::string result_line(const ReportRow& row) {
   std::string rate = row.gbps ? figure_text(row.gbps) + " GB/s" : "-";
   if (row.tflops) rate = figure_text(row.tflops) + " TFLOP/s";
   std::vector<std::string> warnings = row.warnings;
   if (row.emulated) warnings.emplace_back("emulated");
   std::ranges::transform(warnings, warnings.begin(), code);
-  return table_line({stressed(row.status, row.is_wrong() || row.status == "error"),
-                     case_cell(row, row.reason), figure_text(row.time_ms), rate,
-                     figure_text(row.polar_error), figure_text(row.arithmetic_error),
-                     join(warnings, " ")});
+  return table_line({stressed(row.status_name(), row.is_wrong() || row.status == Status::error),
+                     case_cell(row, row.reason), figure_text(row.time_ms.median), rate,
+                     figure_text(row.accuracy.polar_error),
+                     figure_text(row.accuracy.arithmetic_error), join(warnings, " ")});
 }
 
-std::string change_line(const DigestRow& row) {
-  return table_line({stressed(row.outcome(), !row.problem.empty()), case_cell(row, row.detail),
-                     figure_text(row.baseline_ms), figure_text(row.time_ms), figure_text(row.ratio),
-                     row.interval()});
+std::string change_line(const ReportRow& row) {
+  return table_line({stressed(outcome_of(row), row.comparison.problem.has_value()),
+                     case_cell(row, row.comparison.detail), figure_text(row.comparison.baseline_ms),
+                     figure_text(row.time_ms.median), figure_text(row.comparison.ratio),
+                     interval_of(row.comparison)});
 }
 
-bool needs_a_look(const DigestRow& row) {
-  return !row.problem.empty() || row.is_wrong() || row.status == "error" ||
-         row.verdict == "unclear" || row.verdict == "faster";
+bool needs_a_look(const ReportRow& row) {
+  return row.comparison.problem.has_value() || row.is_wrong() || row.status == Status::error ||
+         row.comparison.verdict == Change::unclear || row.comparison.verdict == Change::faster;
 }
 
 std::string head(const Digest& digest) {
-  if (!digest.has_baseline) return "### muonbench: " + prose(digest.status_line()) + "\n\n";
-  const char* passed = digest.threshold ? "the gate passed" : "ratios to other hardware";
-  return fmt::format("### muonbench: {}\n\n{}.\n\n", digest.passed ? passed : "the gate failed",
+  if (!digest.context.baseline) return "### muonbench: " + prose(digest.status_line()) + "\n\n";
+  const char* passed = digest.threshold() ? "the gate passed" : "ratios to other hardware";
+  return fmt::format("### muonbench: {}\n\n{}.\n\n", digest.passed() ? passed : "the gate failed",
                      prose(digest.comparison_line()));
 }
 
 void write_markdown(const Digest& digest, std::ostream& out) {
   const std::string titles =
-      digest.has_baseline
+      digest.context.baseline
           ? "| | case | base ms | new ms | ratio | interval |\n|---|---|--:|--:|--:|--:|\n"
           : "| status | case | ms | rate | polar error | arithmetic error | notes |\n"
             "|---|---|--:|--:|--:|--:|---|\n";
@@ -89,8 +91,8 @@ void write_markdown(const Digest& digest, std::ostream& out) {
   std::string rest;
   std::size_t in_rest = 0;
   std::size_t written = 0;
-  for (const DigestRow* row : digest.worst_first()) {
-    const std::string line = digest.has_baseline ? change_line(*row) : result_line(*row);
+  for (const ReportRow* row : digest.worst_first()) {
+    const std::string line = digest.context.baseline ? change_line(*row) : result_line(*row);
     if (open.size() + rest.size() + line.size() > most_bytes) break;
     (needs_a_look(*row) ? open : rest) += line;
     in_rest += needs_a_look(*row) ? 0 : 1;
@@ -99,7 +101,7 @@ void write_markdown(const Digest& digest, std::ostream& out) {
 
   out << head(digest);
   if (!open.empty()) out << titles << open << '\n';
-  if (!rest.empty() && open.empty() && !digest.threshold && in_rest <= 30) {
+  if (!rest.empty() && open.empty() && !digest.threshold() && in_rest <= 30) {
     out << titles << rest << '\n';
   } else if (!rest.empty()) {
     out << fmt::format("<details><summary>{}</summary>\n\n{}{}\n</details>\n\n",
@@ -107,9 +109,9 @@ void write_markdown(const Digest& digest, std::ostream& out) {
   }
   if (written < digest.rows.size())
     out << fmt::format("{} did not fit here.\n\n", counted(digest.rows.size() - written, "case"));
-  if (!digest.score.empty()) out << prose(digest.score) << ".\n\n";
-  out << fmt::format("<sub>{}; {}; {}</sub>\n", prose(digest.hardware), prose(digest.build),
-                     prose(digest.date));
+  if (digest.ending.score) out << prose(score_line(digest.ending)) << ".\n\n";
+  out << fmt::format("<sub>{}; {}; {}</sub>\n", prose(hardware_text(digest.context.devices)),
+                     prose(digest.build()), prose(digest.context.date));
 }
 
 }  // namespace

@@ -1,8 +1,8 @@
-#include "harness/report/model_columns.hpp"
+#include "harness/report/row/model_columns.hpp"
 
 #include <nlohmann/json.hpp>
 
-#include "harness/report/columns.hpp"
+#include "harness/report/row/columns.hpp"
 
 namespace muonbench {
 namespace {
@@ -17,7 +17,7 @@ bool is_same_entry(const Case& a, const Case& b) {
 Json entry_for(const Result& whole, const PartResult& part) {
   const Case& c = part.c;
   const bool is_muon = c.kernel->is_muon();
-  const Json row = to_row({.c = c, .plan = part.plan, .tuned = whole.tuned});
+  const Json row = to_row({.c = c, .plan = part.plan, .tuned = whole.tuned}).source;
   return {{"optimizer", c.kernel->name},
           {"shape", is_muon ? row["shape"] : Json()},
           {"count", 0},

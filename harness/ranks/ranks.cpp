@@ -1,17 +1,15 @@
-#include "cli/ranks.hpp"
+#include "harness/ranks/ranks.hpp"
 
 #include <thread>
 
 #include <cblas.h>
-#include <nlohmann/json.hpp>
 #include <omp.h>
 
 #include "harness/ranks/launch.hpp"
 #include "harness/report/context.hpp"
 #include "harness/support/errors.hpp"
-#include "harness/support/interrupt.hpp"
 
-namespace muonbench::cli {
+namespace muonbench {
 namespace {
 
 // The first character of an outcome says what the rest is.
@@ -47,10 +45,10 @@ std::string first_trouble(const std::vector<std::string>& outcomes) {
 
 }  // namespace
 
-Ranks::Ranks(const Arguments& arguments) {
+Ranks::Ranks(bool threads_are_given) {
   if (Launch::from_environment().ranks == 1) return;
   team_ = std::make_unique<Team>();
-  if (arguments.has("threads") || std::getenv("OMP_NUM_THREADS") != nullptr) return;
+  if (threads_are_given || std::getenv("OMP_NUM_THREADS") != nullptr) return;
   const int share =
       static_cast<int>(std::thread::hardware_concurrency()) / team_->place().local_ranks;
   const int threads = std::clamp(share, 1, omp_get_max_threads());
@@ -94,42 +92,4 @@ void Ranks::describe(const Devices& devices, Json& context) const {
     context["rank_devices"].push_back(Json::parse(theirs));
 }
 
-ExitCode Ranks::finish(const std::function<ExitCode()>& work) {
-  ExitCode code = ExitCode::could_not_run;
-  try {
-    code = work();
-    team_->collectives().leave();
-    return code;
-  } catch (const Interrupted&) {
-    code = ExitCode::interrupted;
-    if (!leads()) return code;  // rank 0 may still be writing its report
-    if (team_->place().ranks > 1)
-      tell(
-          "stopped, since a rank ended or the launcher was interrupted; the finished cases are "
-          "kept");
-  } catch (const RankFailure& failure) {
-    tell(failure.cause);
-  } catch (const std::exception& error) {
-    tell(fmt::format("rank {} failed: {}", team_->place().rank, error.what()));
-  }
-  team_->collectives().abort(static_cast<int>(code));  // not every launcher would end the others
-  return code;
-}
-
-ExitCode Ranks::lead(const std::function<ExitCode()>& work) {
-  if (!team_) return work();
-  return finish([&] {
-    const ExitCode code = work();
-    team_->announce(message_of(Order{}));
-    return code;
-  });
-}
-
-ExitCode Ranks::follow(const std::function<void()>& work) {
-  return finish([&] {
-    work();
-    return ExitCode::ok;
-  });
-}
-
-}  // namespace muonbench::cli
+}  // namespace muonbench

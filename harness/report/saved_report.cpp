@@ -1,10 +1,10 @@
+#include "harness/report/saved_report.hpp"
+
 #include <cerrno>
 #include <cstring>
 #include <fstream>
 #include <set>
 
-#include "harness/report/lookup.hpp"
-#include "harness/report/saved_report.hpp"
 #include "harness/support/errors.hpp"
 #include "harness/support/text.hpp"
 #include "harness/support/text_file.hpp"
@@ -19,8 +19,8 @@ Json parse(const std::string& text) {
 }
 
 void check_head(const Json& head) {
-  if (!value_at(head, "context").is_object() ||
-      !value_at(head, "schema_version").is_number_integer()) {
+  if (!member_of(head, "context").is_object() ||
+      !member_of(head, "schema_version").is_number_integer()) {
     throw InputError("this is not a muonbench report");
   }
   if (head["schema_version"] > schema_version) {
@@ -33,28 +33,28 @@ void add_row(const Json& row, ReportWriter& writer) {
   const auto is_words = [](const Json& list) {
     return list.is_null() || (list.is_array() && std::ranges::all_of(list, &Json::is_string));
   };
-  if (!value_at(row, "id").is_string() || !value_at(row, "status").is_string())
+  if (!member_of(row, "id").is_string() || !member_of(row, "status").is_string())
     throw InputError("a case lacks its id or its status");
-  const Json& shape = value_at(row, "shape");  // a whole model has none
+  const Json& shape = member_of(row, "shape");  // a whole model has none
   if ((!shape.is_null() && (!shape.is_array() || shape.size() != 2)) ||
-      !is_words(value_at(row, "warnings")) || !is_words(value_at(row, "advice"))) {
+      !is_words(member_of(row, "warnings")) || !is_words(member_of(row, "advice"))) {
     throw InputError("case {}: its shape is not [rows, cols], or its warnings are not text",
-                     in_quotes(text_at(row, "id")));
+                     in_quotes(row["id"].get<std::string>()));
   }
-  writer.add(row);
+  writer.add(record_from<ReportRow>(row));
 }
 
 // A head, then one case a line. A kill can leave the last line unfinished.
 void read_partial(const Json& head, std::istream& file, ReportWriter& writer) {
   check_head(head);
-  writer.begin(head["context"]);
+  writer.begin(record_from<RunContext>(head["context"]));
   int number = 1;
   for (std::string line; std::getline(file, line);) {
     const Json row = parse(line);
     if (row.is_discarded() && file.eof()) break;
     in_context(fmt::format("line {}", ++number), [&] { add_row(row, writer); });
   }
-  writer.finish({{"complete", false}});
+  writer.finish({.complete = false});
 }
 
 void read_whole(const Json& report, ReportWriter& writer) {
@@ -64,26 +64,26 @@ void read_whole(const Json& report, ReportWriter& writer) {
       !report.value("complete", Json()).is_boolean()) {
     throw InputError("the report lacks its 'cases' or its 'complete'");
   }
-  writer.begin(report["context"]);
+  writer.begin(record_from<RunContext>(report["context"]));
   for (const Json& row : report["cases"]) add_row(row, writer);
   Json ending{{"complete", report["complete"]}};
   for (const auto& [name, value] : report.items()) {
     if (name != "schema_version" && name != "context" && name != "cases") ending[name] = value;
   }
-  writer.finish(ending);
+  writer.finish(record_from<Ending>(ending));
 }
 
 class Collector final : public ReportWriter {
  public:
   explicit Collector(SavedReport& report) : report_(&report) {}
 
-  void begin(const Json& context) override { report_->context = context; }
-  void add(const Json& row) override {
-    if (!ids_.insert(text_at(row, "id")).second)
-      throw InputError("two cases have the id {}", in_quotes(text_at(row, "id")));
+  void begin(const RunContext& context) override { report_->context = context; }
+  void add(const ReportRow& row) override {
+    if (!ids_.insert(row.id).second)
+      throw InputError("two cases have the id {}", in_quotes(row.id));
     report_->rows.push_back(row);
   }
-  void finish(const Json& ending) override { report_->ending = ending; }
+  void finish(const Ending& ending) override { report_->ending = ending; }
 
  private:
   SavedReport* report_;
@@ -114,7 +114,7 @@ SavedReport SavedReport::load(const std::filesystem::path& path) {
 
 void SavedReport::write_to(ReportWriter& writer) const {
   writer.begin(context);
-  for (const Json& row : rows) writer.add(row);
+  for (const ReportRow& row : rows) writer.add(row);
   writer.finish(ending);
 }
 

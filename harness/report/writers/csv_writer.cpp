@@ -1,9 +1,8 @@
 #include <ostream>
 #include <set>
 
-#include <nlohmann/json.hpp>
-
-#include "harness/report/columns.hpp"
+#include "harness/report/row/columns.hpp"
+#include "harness/report/writers/writer.hpp"
 #include "harness/support/text.hpp"
 
 namespace muonbench {
@@ -30,10 +29,10 @@ std::string cell(const Column& column, const Json& value) {
 }
 
 // Fields that a join or a comparison adds to the rows, as the context announces.
-std::vector<Column> columns_for(const Json& context) {
+std::vector<Column> columns_for(const RunContext& context) {
   std::vector<Column> all(columns().begin(), columns().end());
-  if (context.contains("machines")) all.push_back({"", "machine"});
-  if (context.contains("baseline")) {
+  if (!context.machines.is_null()) all.push_back({"", "machine"});
+  if (context.baseline) {
     for (const char* name : {"verdict", "ratio", "low", "high", "raw_ratio", "yardstick_ratio",
                              "baseline_ms", "measurements", "problem", "detail"})
       all.push_back({"comparison", name});
@@ -45,17 +44,18 @@ class CsvWriter final : public ReportWriter {
  public:
   explicit CsvWriter(std::ostream& out) : out_(&out) {}
 
-  void begin(const Json& context) override {
+  void begin(const RunContext& context) override {
     columns_ = columns_for(context);
     for (const Column& column : columns_) known_.emplace(column.group, column.name);
     write_line([](const Column& column) { return column.flat_name(); }, "other_fields");
   }
-  void add(const Json& row) override {
-    const Json others = other_fields(row);
-    write_line([&](const Column& column) { return cell(column, column.in(row)); },
+  void add(const ReportRow& row) override {
+    const Json fields = json_of(row);
+    const Json others = other_fields(fields);
+    write_line([&](const Column& column) { return cell(column, column.in(fields)); },
                others.is_null() ? "" : text_cell(json_text(others)));
   }
-  void finish(const Json& /*ending*/) override {}
+  void finish(const Ending& /*ending*/) override {}
 
  private:
   // What a later release wrote, and this one has no column for.

@@ -5,9 +5,8 @@
 #include <sstream>
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
-#include "harness/report/report.hpp"
+#include "harness/report/saved_report.hpp"
 #include "harness/support/atomic_file.hpp"
 
 namespace muonbench {
@@ -33,15 +32,15 @@ class StreamWriter final : public ReportWriter {
     flush();
   }
 
-  void begin(const Json& context) override {
+  void begin(const RunContext& context) override {
     writer_->begin(context);
     flush();
   }
-  void add(const Json& row) override {
+  void add(const ReportRow& row) override {
     writer_->add(row);
     flush();
   }
-  void finish(const Json& ending) override {
+  void finish(const Ending& ending) override {
     writer_->finish(ending);
     send(pending_.view());
   }
@@ -67,14 +66,14 @@ class StreamWriter final : public ReportWriter {
 /// Gives a partial file's rows to another writer, with the ending that the partial file lacks.
 class WithEnding final : public ReportWriter {
  public:
-  WithEnding(ReportWriter& writer, const Json& ending) : writer_(&writer), ending_(&ending) {}
-  void begin(const Json& context) override { writer_->begin(context); }
-  void add(const Json& row) override { writer_->add(row); }
-  void finish(const Json& /*ending*/) override { writer_->finish(*ending_); }
+  WithEnding(ReportWriter& writer, const Ending& ending) : writer_(&writer), ending_(&ending) {}
+  void begin(const RunContext& context) override { writer_->begin(context); }
+  void add(const ReportRow& row) override { writer_->add(row); }
+  void finish(const Ending& /*ending*/) override { writer_->finish(*ending_); }
 
  private:
   ReportWriter* writer_;
-  const Json* ending_;
+  const Ending* ending_;
 };
 
 class AtomicWriter final : public ReportWriter {
@@ -97,15 +96,16 @@ class AtomicWriter final : public ReportWriter {
     if (!holds_cases_) fs::remove(partial_path_, ignored);
   }
 
-  void begin(const Json& context) override {
-    append({{"schema_version", schema_version}, {"complete", false}, {"context", context}});
+  void begin(const RunContext& context) override {
+    append(
+        {{"schema_version", schema_version}, {"complete", false}, {"context", json_of(context)}});
   }
-  void add(const Json& row) override {
-    append(row);
+  void add(const ReportRow& row) override {
+    append(json_of(row));
     holds_cases_ = true;
   }
 
-  void finish(const Json& ending) override {
+  void finish(const Ending& ending) override {
     try {
       replace_file(path_, [&](std::ostream& out) {
         const std::unique_ptr<ReportWriter> writer = format_(out);
@@ -116,7 +116,7 @@ class AtomicWriter final : public ReportWriter {
       throw std::runtime_error(
           fmt::format("{}; the finished cases are in {}", error.what(), partial_path_.string()));
     }
-    holds_cases_ = holds_cases_ && keeps_unfinished_ && !ending.value("complete", false);
+    holds_cases_ = holds_cases_ && keeps_unfinished_ && !ending.complete;
   }
 
  private:

@@ -1,8 +1,6 @@
 #include <ostream>
 
-#include <nlohmann/json.hpp>
-
-#include "harness/report/report.hpp"
+#include "harness/report/writers/writer.hpp"
 
 namespace muonbench {
 namespace {
@@ -12,16 +10,16 @@ class JsonWriter final : public ReportWriter {
  public:
   explicit JsonWriter(std::ostream& out) : out_(&out) {}
 
-  void begin(const Json& context) override {
+  void begin(const RunContext& context) override {
     *out_ << "{\n\"schema_version\": " << std::to_string(schema_version)
-          << ",\n\"context\": " << json_text(context) << ",\n\"cases\": [";
+          << ",\n\"context\": " << json_text(json_of(context)) << ",\n\"cases\": [";
   }
-  void add(const Json& row) override {
-    *out_ << (std::exchange(is_first_, false) ? "\n" : ",\n") << json_text(row);
+  void add(const ReportRow& row) override {
+    *out_ << (std::exchange(is_first_, false) ? "\n" : ",\n") << json_text(json_of(row));
   }
-  void finish(const Json& ending) override {
+  void finish(const Ending& ending) override {
     *out_ << "\n]";
-    for (const auto& [name, value] : ending.items())
+    for (const Json fields = json_of(ending); const auto& [name, value] : fields.items())
       *out_ << ",\n" << json_text(name) << ": " << json_text(value);
     *out_ << "\n}\n";
   }
@@ -32,10 +30,6 @@ class JsonWriter final : public ReportWriter {
 };
 
 }  // namespace
-
-std::string json_text(const Json& value) {
-  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
 
 std::unique_ptr<ReportWriter> json_writer(std::ostream& out) {
   return std::make_unique<JsonWriter>(out);

@@ -2,13 +2,13 @@
 
 #include <span>
 
-#include "harness/report/report.hpp"
+#include "harness/report/row/row.hpp"
 
 namespace muonbench {
 
 struct Result;
 
-/// One field of a row. JSON, CSV and the terminal all come from the table of these.
+/// One field of a row. JSON and CSV come from the table of these.
 struct Column {
   std::string_view group;  ///< the object that it is nested in, if any
   std::string_view name;
@@ -20,8 +20,6 @@ struct Column {
 };
 
 std::span<const Column> columns();
-/// The field of a row that has this name in CSV.
-const Json& field(const Json& row, std::string_view flat_name);
-Json to_row(const Result& result);
+ReportRow to_row(const Result& result);
 
 }  // namespace muonbench

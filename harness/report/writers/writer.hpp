@@ -3,19 +3,12 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
-#include <string>
-#include <vector>
 
-#include <nlohmann/json_fwd.hpp>
+#include "harness/report/row/row.hpp"
 
 namespace muonbench {
 
-inline constexpr int schema_version = 1;
-
-/// A report is a context, a row for each case, and an ending. All three are JSON objects, so that a
-/// saved report passes through the same writers as a new one, and none has to be held whole.
-using Json = nlohmann::ordered_json;
-
+/// Takes a report piece by piece, new or saved, so that none has to be held whole.
 class ReportWriter {
  public:
   ReportWriter() = default;
@@ -23,14 +16,10 @@ class ReportWriter {
   ReportWriter& operator=(const ReportWriter&) = delete;
   virtual ~ReportWriter() = default;
 
-  virtual void begin(const Json& context) = 0;
-  virtual void add(const Json& row) = 0;
-  /// `ending` has `complete`, `score` where the suite has one, and `gate` after a comparison.
-  virtual void finish(const Json& ending) = 0;
+  virtual void begin(const RunContext& context) = 0;
+  virtual void add(const ReportRow& row) = 0;
+  virtual void finish(const Ending& ending) = 0;
 };
-
-/// On one line. Bytes that are not UTF-8, as in a file's name, are replaced.
-std::string json_text(const Json& value);
 
 /// Each writes its format to `out`, which must outlive it.
 using WriterFactory = std::unique_ptr<ReportWriter> (*)(std::ostream& out);
@@ -59,8 +48,5 @@ std::filesystem::path partial_path(const std::filesystem::path& path);
 /// `path` is replaced atomically at the end. Throws now if the path cannot be written.
 std::unique_ptr<ReportWriter> file_writer(const std::filesystem::path& path, WriterFactory format,
                                           const FileOptions& options);
-
-/// Passes a saved report, whole or partial, to `writer`.
-void read_report(const std::filesystem::path& path, ReportWriter& writer);
 
 }  // namespace muonbench

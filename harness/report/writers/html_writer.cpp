@@ -1,8 +1,6 @@
 #include <ostream>
 
-#include <nlohmann/json.hpp>
-
-#include "harness/report/report.hpp"
+#include "harness/report/writers/writer.hpp"
 #include "harness/support/embedded.hpp"
 #include "harness/support/text.hpp"
 
@@ -40,18 +38,18 @@ class HtmlWriter final : public ReportWriter {
  public:
   explicit HtmlWriter(std::ostream& out) : out_(&out) {}
 
-  void begin(const Json& context) override {
+  void begin(const RunContext& context) override {
     *out_ << std::string_view(page_).substr(0, page_.find(marker)) << "{\"context\": ";
-    write_data(context);
+    write_data(json_of(context));
     *out_ << ", \"cases\": [";
   }
-  void add(const Json& row) override {
+  void add(const ReportRow& row) override {
     *out_ << (std::exchange(is_first_, false) ? "\n" : ",\n");
-    write_data(slimmed(row));
+    write_data(slimmed(json_of(row)));
   }
-  void finish(const Json& ending) override {
+  void finish(const Ending& ending) override {
     *out_ << "\n], \"ending\": ";
-    write_data(ending);
+    write_data(json_of(ending));
     *out_ << "}" << std::string_view(page_).substr(page_.find(marker) + marker.size());
   }
 

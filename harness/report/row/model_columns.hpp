@@ -1,7 +1,7 @@
 #pragma once
 
-#include "harness/report/report.hpp"
-#include "harness/report/result.hpp"
+#include "harness/report/row/result.hpp"
+#include "harness/report/row/row.hpp"
 
 namespace muonbench {
 
