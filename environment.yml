@@ -27,4 +27,5 @@ dependencies:
   - python
   - jsonschema
   - numpy
+  - pip # for CUDA's disassembler
   - pytest

@@ -16,7 +16,7 @@ struct ProductImplementation {
   std::function<std::string_view(const Product&)> why_unsupported = [](const Product&) {
     return std::string_view();
   };
-  /// The plans that are worth timing. The first is the usual one.
+  /// The plans that are worth timing. The first is the usual one. Only `library` always has one.
   std::function<std::vector<ProductPlan>(const Product&)> candidates;
   /// The operations that `run` really performs.
   std::function<double(const Product&)> flops;

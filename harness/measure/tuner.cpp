@@ -149,8 +149,11 @@ Tuning Tuner::plan_for(Device& device, const Case& c, const Input& input, bool m
     examples.insert_or_assign(product.role, product.with_stored_output());
 
   const Products wanted = c.products.value_or(Products::library);
-  for (const auto& [role, product] : examples)
-    plan.of(role) = wanted_for(device, product, wanted).candidates(product).front();
+  for (const auto& [role, product] : examples) {
+    const std::vector<ProductPlan> plans = wanted_for(device, product, wanted).candidates(product);
+    if (plans.empty()) refuse(wanted, "the library has no algorithm for it");
+    plan.of(role) = plans.front();
+  }
   if (std::ranges::count(plan.products, wanted, &ProductPlan::products) == 0)
     refuse(wanted, "the standard variant has no symmetric products");
   if (!measure) return tuning;

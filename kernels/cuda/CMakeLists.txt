@@ -1,7 +1,7 @@
 # The CUDA back end is a module that the program loads only when it is wanted: linking cuBLASLt
 # would slow every start, and stop the program where the toolkit is absent.
-set(host_sources cuda_device.cpp gemm.cpp module.cpp multiply.cpp nvml.cpp)
-set(gpu_sources blend.cu convert.cu hold.cu mirror.cu reduce.cu update.cu)
+set(host_sources bands.cpp cuda_device.cpp gemm.cpp module.cpp nvml.cpp)
+set(gpu_sources blend.cu convert.cu hold.cu mirror.cu reduce.cu tiles.cu triangle.cu update.cu)
 
 set_source_files_properties(module.cpp PROPERTIES
   COMPILE_DEFINITIONS MUONBENCH_SEAM_ID="${MUONBENCH_SEAM_ID}")
@@ -31,15 +31,31 @@ foreach(source IN LISTS gpu_sources)
   list(APPEND simulated_kernels ${CMAKE_CURRENT_BINARY_DIR}/${source}.cpp)
 endforeach()
 # A misaligned 16-byte access is a fault on a GPU, so it is one here.
-set_source_files_properties(${simulated_kernels} PROPERTIES COMPILE_OPTIONS
-  "-fsanitize=alignment;-fsanitize-undefined-trap-on-error;-fno-strict-aliasing")
+set(simulated_kernel_options
+  -fsanitize=alignment -fsanitize-undefined-trap-on-error -fno-strict-aliasing)
+set_source_files_properties(${simulated_kernels} PROPERTIES
+  COMPILE_OPTIONS "${simulated_kernel_options}")
+list(FILTER simulated_kernels EXCLUDE REGEX "/triangle[^/]*$")
 
-add_library(muonbench_sim_runtime OBJECT sim/memory.cpp sim/runtime.cpp sim/threads.cpp)
-target_link_libraries(muonbench_sim_runtime PUBLIC muonbench_options Boost::context CUDA::toolkit)
-target_compile_definitions(muonbench_sim_runtime PUBLIC MUONBENCH_CUDA_SIM)
+# All of it but the triangle kernel, of which the tests have a copy with faults.
+add_library(muonbench_sim OBJECT ${host_sources} ${simulated_kernels} sim/cublaslt.cpp
+  sim/instructions.cpp sim/matmul.cpp sim/memory.cpp sim/runtime.cpp sim/tensor_core.cpp
+  sim/threads.cpp)
+target_link_libraries(muonbench_sim
+  PUBLIC muonbench_options muonbench_openblas Boost::context CUDA::cublasLt ${CMAKE_DL_LIBS})
+target_compile_definitions(muonbench_sim PUBLIC MUONBENCH_CUDA_SIM)
+set_target_properties(muonbench_sim PROPERTIES CXX_VISIBILITY_PRESET hidden)
 
-add_device_module(muonbench_cuda_sim ${host_sources} ${simulated_kernels} sim/cublaslt.cpp)
-target_link_libraries(muonbench_cuda_sim PRIVATE muonbench_sim_runtime muonbench_openblas)
+add_device_module(muonbench_cuda_sim ${CMAKE_CURRENT_BINARY_DIR}/triangle.cu.cpp)
+target_link_libraries(muonbench_cuda_sim PRIVATE muonbench_sim)
 
-add_unit_tests(sim_tests tests/sim_test.cpp)
-target_link_libraries(sim_tests PRIVATE muonbench_sim_runtime)
+include(tests/PlantFaults.cmake)
+add_unit_tests(sim_tests tests/sim_test.cpp tests/tensor_core_test.cpp tests/triangle_test.cpp
+  ${faulty_triangle} ${PROJECT_SOURCE_DIR}/harness/tests/support.cpp)
+target_link_libraries(sim_tests PRIVATE muonbench_sim muonbench_harness)
+target_compile_definitions(sim_tests PRIVATE MUONBENCH_USUAL_TEST_DEVICES="cpu")
+
+# The unit tests run as an H100, and these of them as an A100 too.
+add_test(NAME no_false_alarm_as_a100 COMMAND unit_tests --run_test=no_false_alarm,hard_inputs)
+set_tests_properties(no_false_alarm_as_a100 PROPERTIES
+  ENVIRONMENT "MUONBENCH_SIM_GPU=a100;MUONBENCH_TEST_DEVICES=cuda-sim")

@@ -5,8 +5,8 @@
 #include <nvtx3/nvToolsExt.h>
 
 #include "kernels/cuda/kernels.hpp"
-#include "kernels/cuda/multiply.hpp"
 #include "kernels/cuda/nvml.hpp"
+#include "kernels/cuda/products.hpp"
 
 namespace muonbench::cuda {
 namespace {
@@ -70,7 +70,9 @@ DeviceInfo describe(int ordinal) {
           .side_multiple = 8,  // 16-byte rows in every type
           .libraries = {{"cuda_driver", version_text(driver)},
                         {"cuda_runtime", version_text(CUDART_VERSION)},
-                        {"cublaslt", std::to_string(cublasLtGetVersion())}}};
+                        {"cublaslt", std::to_string(cublasLtGetVersion())},
+                        {"compute_capability", std::to_string(properties.major) + "." +
+                                                   std::to_string(properties.minor)}}};
 }
 
 std::string pci_bus_id(int ordinal) {
@@ -234,7 +236,8 @@ class CudaDevice final : public Device {
   Memory workspace_ = allocate_memory(Queue::workspace_bytes);
   Memory flush_;
   Gemm gemm_;
-  ProductTable products_{library_products(queue(), gemm_)};
+  ProductTable products_{library_products(queue(), gemm_), full_products(queue(), gemm_),
+                         tile_products(queue(), gemm_), triangle_products(queue())};
 };
 
 }  // namespace

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <limits>
 
+#include "kernels/cuda/kernels.hpp"
+
 #define MUONBENCH_CUBLAS(call) check_cublas((call), #call)
 
 namespace muonbench::cuda {
@@ -52,6 +54,12 @@ bool works_out_of_place(const cublasLtMatmulAlgo_t& algorithm) {
   return supported != 0;
 }
 
+[[noreturn]] void refuse(const Product& product) {
+  throw DeviceError("cuBLASLt has no algorithm for a " + std::to_string(product.out.rows) + "x" +
+                    std::to_string(product.out.cols) + " product of depth " +
+                    std::to_string(product.depth()) + " in this precision");
+}
+
 }  // namespace
 
 Gemm::Gemm() {
@@ -60,7 +68,7 @@ Gemm::Gemm() {
   handle_.reset(handle);
 }
 
-Gemm::Layout Gemm::layout_of(const View& view) {
+Gemm::Layout Gemm::layout_of(const View& view, Batch batch) {
   if (view.batch > std::numeric_limits<std::int32_t>::max()) {
     throw DeviceError("cuBLASLt takes fewer than 2^31 matrices in a batch");
   }
@@ -69,18 +77,22 @@ Gemm::Layout Gemm::layout_of(const View& view) {
   MUONBENCH_CUBLAS(cublasLtMatrixLayoutCreate(&layout, data_type(view.type), stored.cols,
                                               stored.rows, stored.leading));
   Layout owned(layout);
-  if (view.batch > 1) {
-    const auto count = static_cast<std::int32_t>(view.batch);
-    const std::int64_t stride = view.batch_stride;
-    MUONBENCH_CUBLAS(cublasLtMatrixLayoutSetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
-                                                      &count, sizeof count));
-    MUONBENCH_CUBLAS(cublasLtMatrixLayoutSetAttribute(
-        layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, &stride, sizeof stride));
+  const auto set = [&](cublasLtMatrixLayoutAttribute_t attribute, auto value) {
+    MUONBENCH_CUBLAS(cublasLtMatrixLayoutSetAttribute(layout, attribute, &value, sizeof value));
+  };
+  set(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<std::int32_t>(view.batch));
+  if (batch == Batch::pointer_array) {
+    set(batch_mode_attribute, pointer_array_mode);
+  } else if (view.batch > 1) {
+    set(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, std::int64_t{view.batch_stride});
   }
   return owned;
 }
 
-void Gemm::find_algorithms(Setup& setup, const Product& product) const {
+bool Gemm::has_pointer_arrays() { return cublasLtGetVersion() >= 120'900; }
+
+std::vector<cublasLtMatmulAlgo_t> Gemm::find_algorithms(const Setup& setup,
+                                                        const Product& product) const {
   cublasLtMatmulPreference_t preference = nullptr;
   MUONBENCH_CUBLAS(cublasLtMatmulPreferenceCreate(&preference));
   const Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy> owned(preference);
@@ -102,25 +114,22 @@ void Gemm::find_algorithms(Setup& setup, const Product& product) const {
   std::array<cublasLtMatmulHeuristicResult_t, algorithms_wanted> results{};
   int found = 0;
   const auto& layouts = setup.layouts;
-  MUONBENCH_CUBLAS(cublasLtMatmulAlgoGetHeuristic(
+  const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
       handle_.get(), setup.operation.get(), layouts[0].get(), layouts[1].get(), layouts[2].get(),
-      layouts[3].get(), preference, algorithms_wanted, results.data(), &found));
+      layouts[3].get(), preference, algorithms_wanted, results.data(), &found);
+  if (status == CUBLAS_STATUS_NOT_SUPPORTED) return {};
+  check_cublas(status, "cublasLtMatmulAlgoGetHeuristic");
+  std::vector<cublasLtMatmulAlgo_t> algorithms;
   for (int i = 0; i < found; ++i) {
-    const auto& result = results.at(i);
-    if (result.state == CUBLAS_STATUS_SUCCESS && works_out_of_place(result.algo))
-      setup.algorithms.push_back(result.algo);
+    if (results.at(i).state == CUBLAS_STATUS_SUCCESS) algorithms.push_back(results.at(i).algo);
   }
-  if (setup.algorithms.empty()) {
-    throw DeviceError("cuBLASLt has no algorithm for a " + std::to_string(d.rows) + "x" +
-                      std::to_string(d.cols) + " product of depth " +
-                      std::to_string(product.depth()) + " in this precision");
-  }
+  return algorithms;
 }
 
-const Gemm::Setup& Gemm::setup_for(const Product& product) {
+const Gemm::Setup& Gemm::setup_for(const Product& product, Batch batch) {
   const std::array<View, 4> views = operands(product);
-  Key key{};
-  auto* next = key.begin();
+  Key key{static_cast<Index>(batch), Index{static_cast<bool>(product.add)}};
+  auto* next = key.begin() + 2;
   for (const View& v : views) {
     next = std::ranges::copy(std::array<Index, 8>{static_cast<Index>(product.precision), v.batch,
                                                   v.rows, v.cols, v.leading, v.batch_stride,
@@ -141,25 +150,52 @@ const Gemm::Setup& Gemm::setup_for(const Product& product) {
   };
   orient(CUBLASLT_MATMUL_DESC_TRANSA, views[0]);
   orient(CUBLASLT_MATMUL_DESC_TRANSB, views[1]);
-  std::ranges::transform(views, setup.layouts.begin(), layout_of);
-  find_algorithms(setup, product);
+  std::ranges::transform(views, setup.layouts.begin(),
+                         [&](const View& view) { return layout_of(view, batch); });
+
+  setup.algorithms = find_algorithms(setup, product);
+  if (product.add) std::erase_if(setup.algorithms, std::not_fn(works_out_of_place));
+  if (setup.algorithms.empty() && product.add && batch == Batch::strided) {
+    Product in_place = product;
+    in_place.add = product.out;
+    setup.layouts[2] = layout_of(product.out, batch);
+    setup.algorithms = find_algorithms(setup, in_place);
+    setup.in_place = true;
+  }
+  if (setup.algorithms.empty() && batch == Batch::strided) refuse(product);
   return setups_.emplace(key, std::move(setup)).first->second;
 }
 
-int Gemm::algorithm_count(const Product& product) {
-  return static_cast<int>(setup_for(product).algorithms.size());
+int Gemm::algorithm_count(const Product& product, Batch batch) {
+  return static_cast<int>(setup_for(product, batch).algorithms.size());
 }
 
-void Gemm::run(const Queue& queue, const Product& product) {
-  const auto& [operation, layouts, algorithms] = setup_for(product);
-  const auto [a, b, c, d] = operands(product);
+void Gemm::call(const Queue& queue, const Setup& setup, const Product& product,
+                const std::array<void*, 4>& data) const {
+  const auto& [operation, layouts, algorithms, in_place] = setup;
+  if (algorithms.empty()) refuse(product);
+  const auto [a, b, c, d] = data;
   const auto alpha = static_cast<float>(product.alpha);
   const float beta = product.add ? static_cast<float>(product.beta) : 0.0F;
   const int chosen = product.plan.algorithm < std::ssize(algorithms) ? product.plan.algorithm : 0;
-  MUONBENCH_CUBLAS(cublasLtMatmul(handle_.get(), operation.get(), &alpha, a.data, layouts[0].get(),
-                                  b.data, layouts[1].get(), &beta, c.data, layouts[2].get(), d.data,
-                                  layouts[3].get(), &algorithms[chosen], queue.workspace,
-                                  Queue::workspace_bytes, queue.stream));
+  MUONBENCH_CUBLAS(cublasLtMatmul(handle_.get(), operation.get(), &alpha, a, layouts[0].get(), b,
+                                  layouts[1].get(), &beta, c, layouts[2].get(), d, layouts[3].get(),
+                                  &algorithms[chosen], queue.workspace, Queue::workspace_bytes,
+                                  queue.stream));
+}
+
+void Gemm::run(const Queue& queue, const Product& product) {
+  const Setup& setup = setup_for(product, Batch::strided);
+  const auto [a, b, c, d] = operands(product);
+  if (setup.in_place) convert(queue, {.out = d, .in = c});
+  call(queue, setup, product, {a.data, b.data, setup.in_place ? d.data : c.data, d.data});
+}
+
+void Gemm::run(const Queue& queue, const Product& product, const PointerArrays& arrays) {
+  const auto untyped = [](void** array) { return static_cast<void*>(array); };
+  call(queue, setup_for(product, Batch::pointer_array), product,
+       {untyped(arrays.right), untyped(arrays.left), untyped(product.add ? arrays.add : arrays.out),
+        untyped(arrays.out)});
 }
 
 }  // namespace muonbench::cuda

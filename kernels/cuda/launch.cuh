@@ -16,14 +16,25 @@ inline constexpr Index max_grid_y = 65535;  // and z
 
 /// Every kernel starts here, which lets the simulated GPU run the same source.
 template <class... Parameters, class... Arguments>
-void launch(const Queue& queue, void (*kernel)(Parameters...), dim3 grid, dim3 block,
-            Arguments... arguments) {
+void launch_with_shared(const Queue& queue, void (*kernel)(Parameters...), dim3 grid, dim3 block,
+                        int shared_bytes, Arguments... arguments) {
+  const auto* entry = reinterpret_cast<const void*>(kernel);
+  if (shared_bytes > 0) {  // more than 48 KiB must be asked for
+    MUONBENCH_CUDA(
+        cudaFuncSetAttribute(entry, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes));
+  }
 #ifdef MUONBENCH_CUDA_SIM
-  sim::launch(queue.stream, grid, block, [=] { kernel(arguments...); });
+  sim::launch(queue.stream, entry, {grid, block, shared_bytes}, [=] { kernel(arguments...); });
 #else
-  kernel<<<grid, block, 0, queue.stream>>>(arguments...);
+  kernel<<<grid, block, shared_bytes, queue.stream>>>(arguments...);
 #endif
   check(cudaGetLastError(), "kernel launch");
+}
+
+template <class... Parameters, class... Arguments>
+void launch(const Queue& queue, void (*kernel)(Parameters...), dim3 grid, dim3 block,
+            Arguments... arguments) {
+  launch_with_shared(queue, kernel, grid, block, 0, arguments...);
 }
 
 /// Blocks for a grid-stride loop over `blocks` blocks' worth of work: at most a few full waves.

@@ -40,7 +40,8 @@ __global__ void mirror_tiles(View matrices) {
         // A pack that straddles the diagonal keeps what lies below it.
         row.values[i] = top + x + i > left + y ? tile[x + i][y] : tile[y][x + i];
       }
-      *reinterpret_cast<Row*>(data + (left + y) * matrices.leading + top + x) = row;
+      // Indexing makes it one store. With the offset inside the cast, nvcc splits it in four.
+      reinterpret_cast<Row*>(data)[((left + y) * matrices.leading + top + x) / width] = row;
     }
     __syncthreads();  // the next matrix overwrites the tile
   }

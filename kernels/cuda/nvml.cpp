@@ -9,6 +9,7 @@ namespace {
 
 constexpr int nvml_success = 0;
 constexpr int sm_clock = 1;
+constexpr unsigned mig_enabled = 1;
 constexpr int die_temperature = 0;
 // The power cap, hardware slow-down, software and hardware thermal limits, and the power brake.
 constexpr unsigned long long slow_down_reasons = 0x04ULL | 0x08ULL | 0x20ULL | 0x40ULL | 0x80ULL;
@@ -27,6 +28,10 @@ Nvml::Nvml(const std::string& pci_bus_id)
   if (started_ && !call("nvmlDeviceGetHandleByPciBusId_v2", pci_bus_id.c_str(), &card_)) {
     card_ = nullptr;
   }
+  unsigned current = 0;
+  unsigned pending = 0;
+  is_partitioned_ = card_ != nullptr && call("nvmlDeviceGetMigMode", card_, &current, &pending) &&
+                    current == mig_enabled;
 }
 
 Nvml::~Nvml() {
@@ -40,11 +45,12 @@ Sensors Nvml::read() const {
   if (unsigned mhz = 0; call("nvmlDeviceGetClockInfo", card_, sm_clock, &mhz)) {
     sensors.clock_mhz = mhz;
   }
-  if (unsigned milliwatts = 0; call("nvmlDeviceGetPowerUsage", card_, &milliwatts)) {
+  if (unsigned milliwatts = 0;
+      !is_partitioned_ && call("nvmlDeviceGetPowerUsage", card_, &milliwatts)) {
     sensors.power_watts = milliwatts / 1e3;
   }
   if (unsigned long long millijoules = 0;
-      call("nvmlDeviceGetTotalEnergyConsumption", card_, &millijoules)) {
+      !is_partitioned_ && call("nvmlDeviceGetTotalEnergyConsumption", card_, &millijoules)) {
     sensors.energy_joules = static_cast<double>(millijoules) / 1e3;
   }
   if (unsigned celsius = 0; call("nvmlDeviceGetTemperature", card_, die_temperature, &celsius)) {

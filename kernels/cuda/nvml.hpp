@@ -26,6 +26,7 @@ class Nvml {
   void* library_ = nullptr;
   void* card_ = nullptr;
   bool started_ = false;
+  bool is_partitioned_ = false;  ///< by MIG, under which power and energy include other users' work
 };
 
 }  // namespace muonbench::cuda

@@ -63,6 +63,45 @@ BOOST_AUTO_TEST_CASE(every_split_algorithm_and_grouping) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(every_candidate_of_every_implementation) {
+  for (Device* device : test_devices()) {
+    int tried = 0;
+    for (const Case& c : cases_of("shape=140x170,3x75x41 dtype=fp32,bf16 variant=gram steps=2")) {
+      const Input input = load(*c.input);
+      const Product gram = BuiltinSubject(*device, c, input, {}).products().front();
+      for (const ProductImplementation& row : device->product_table()) {
+        if (row.name == Products::library || !row.why_unsupported(gram).empty()) continue;
+        for (const ProductPlan& candidate : row.candidates(gram)) {
+          Plan plan;
+          plan.products.fill(candidate);
+          require_pass(*device, c, plan);
+          ++tried;
+        }
+      }
+    }
+    BOOST_TEST((tried > 0 || device->product_table().size() == 1));
+  }
+}
+
+// The sizes at which a real GPU has many blocks in flight, and the tiles are the library's own.
+BOOST_AUTO_TEST_CASE(each_implementation_on_large_products,
+                     *boost::unit_test::precondition(wants_full_size)) {
+  for (Device* device : test_devices()) {
+    if (!device->info().has_clock) continue;
+    for (const Case& c : cases_of("shape=1100x1300,2100x1024,200x64x768 dtype=bf16,fp16 "
+                                  "variant=gram steps=2")) {
+      const Input input = load(*c.input);
+      for (const ProductPlan products : {ProductPlan{4, 0, Products::tiles},
+                                         {1, 0, Products::triangle},
+                                         {1, 1, Products::triangle}}) {
+        Plan plan;
+        plan.products.fill(products);
+        BOOST_TEST(BuiltinSubject(*device, c, input, plan).compute().front().fault == "", c.id);
+      }
+    }
+  }
+}
+
 BOOST_AUTO_TEST_CASE(a_split_product_counts_only_the_work_that_it_does) {
   const View square = View::dense(nullptr, Storage::fp32, {1, 1024, 1024});
   for (const Device* device : test_devices()) {

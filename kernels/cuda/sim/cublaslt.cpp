@@ -1,13 +1,12 @@
 #include <array>
-#include <bit>
 #include <cstdint>
 #include <iostream>
 
-#include <cblas.h>
 #include <cublasLt.h>
 
-#include "kernels/cuda/elements.cuh"
+#include "kernels/cuda/gemm.hpp"
 #include "kernels/cuda/sim/machine.hpp"
+#include "kernels/cuda/sim/matmul.hpp"
 
 // Stand-ins for the cuBLASLt calls that need a GPU. Descriptors, layouts and preferences are the
 // real library's, and are read back here as its manual describes them: column-major.
@@ -27,106 +26,95 @@ T attribute(auto getter, auto descriptor, auto name) {
   return value;
 }
 
+template <class T>
+T attribute(cublasLtMatrixLayout_t layout, cublasLtMatrixLayoutAttribute_t name) {
+  return attribute<T>(cublasLtMatrixLayoutGetAttribute, layout, name);
+}
+
+/// One of A, B, C and D for the whole batch.
 struct Operand {
-  Storage type = Storage::fp32;
-  std::int64_t rows, cols, leading, batch, stride;
-  std::byte* data;
+  Matrix first;
+  std::int64_t batch, stride;
+  bool is_pointer_array;
 
   Operand(cublasLtMatrixLayout_t layout, const void* start)
-      : rows(read<std::int64_t>(layout, CUBLASLT_MATRIX_LAYOUT_ROWS)),
-        cols(read<std::int64_t>(layout, CUBLASLT_MATRIX_LAYOUT_COLS)),
-        leading(read<std::int64_t>(layout, CUBLASLT_MATRIX_LAYOUT_LD)),
-        batch(read<std::int32_t>(layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT)),
-        stride(read<std::int64_t>(layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET)),
-        data(static_cast<std::byte*>(const_cast<void*>(start))) {
-    const auto code = read<std::uint32_t>(layout, CUBLASLT_MATRIX_LAYOUT_TYPE);
+      : first{.data = static_cast<std::byte*>(const_cast<void*>(start)),
+              .rows = attribute<std::int64_t>(layout, CUBLASLT_MATRIX_LAYOUT_ROWS),
+              .cols = attribute<std::int64_t>(layout, CUBLASLT_MATRIX_LAYOUT_COLS),
+              .leading = attribute<std::int64_t>(layout, CUBLASLT_MATRIX_LAYOUT_LD)},
+        batch(attribute<std::int32_t>(layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT)),
+        stride(attribute<std::int64_t>(layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET)),
+        is_pointer_array(Gemm::has_pointer_arrays() &&
+                         attribute<std::uint32_t>(layout, batch_mode_attribute) ==
+                             pointer_array_mode) {
+    const auto code = attribute<std::uint32_t>(layout, CUBLASLT_MATRIX_LAYOUT_TYPE);
     require(code == CUDA_R_32F || code == CUDA_R_16BF || code == CUDA_R_16F, "an unknown type");
-    if (code != CUDA_R_32F) type = code == CUDA_R_16BF ? Storage::bf16 : Storage::fp16;
+    if (code != CUDA_R_32F) first.type = code == CUDA_R_16BF ? Storage::bf16 : Storage::fp16;
+    const auto [data, type, rows, cols, leading] = first;
     require(rows > 0 && cols > 0 && leading >= rows, "a leading dimension is too small");
     require(leading * bytes_of(type) % 16 == 0 && rows * bytes_of(type) % 16 == 0,
             "columns that are no multiple of 16 bytes would leave the fast kernels");
-    require(batch == 1 || stride >= leading * (cols - 1) + rows, "matrices of a batch overlap");
+    require(!is_pointer_array || is_device_range(data, batch * sizeof(void*)),
+            "an array of pointers is not on the device");
   }
 
-  template <class T>
-  static T read(cublasLtMatrixLayout_t layout, cublasLtMatrixLayoutAttribute_t name) {
-    return attribute<T>(cublasLtMatrixLayoutGetAttribute, layout, name);
-  }
-
-  [[nodiscard]] std::size_t bytes() const {
-    return ((batch - 1) * stride + (cols - 1) * leading + rows) * bytes_of(type);
-  }
-  [[nodiscard]] bool overlaps(const Operand& other) const {
-    return data < other.data + other.bytes() && other.data < data + bytes();
-  }
-
-  /// Calls `visit(entry, position in a dense copy)` on one matrix.
-  void for_each(std::int64_t matrix, auto visit) const {
-    Elements::with(type, [&]<class T>(Tag<T>) {
-      T* entries = reinterpret_cast<T*>(data) + matrix * stride;
-      for (std::int64_t col = 0; col < cols; ++col) {
-        for (std::int64_t row = 0; row < rows; ++row) {
-          visit(entries[col * leading + row], col * rows + row);
-        }
-      }
-    });
-  }
-
-  // TF32 truncates here, the worst that hardware may do; the CPU back end rounds.
-  [[nodiscard]] std::vector<float> load(std::int64_t matrix, bool tf32) const {
-    const std::uint32_t kept = tf32 ? 0xFFFFE000U : 0xFFFFFFFFU;
-    std::vector<float> dense(rows * cols);
-    for_each(matrix, [&](auto entry, std::int64_t i) {
-      dense[i] =
-          std::bit_cast<float>(std::bit_cast<std::uint32_t>(static_cast<float>(entry)) & kept);
-    });
-    return dense;
+  /// An array of pointers can be read only when the stream has come to the call.
+  [[nodiscard]] Matrix operator[](std::int64_t i) const {
+    Matrix matrix = first;
+    matrix.data = is_pointer_array ? reinterpret_cast<std::byte**>(first.data)[i]
+                                   : first.data + i * stride * bytes_of(first.type);
+    return matrix;
   }
 };
 
 constexpr int in_place_only = 4;  // a word of an algorithm, after the four alignments
 
-struct Matmul {
+struct Call {
   Operand a, b, c, d;
-  bool transpose_a, transpose_b;
+  Matmul matmul;
   std::int32_t compute;
-  float alpha, beta;
+  cublasLtMatmulAlgo_t algorithm;
 
-  [[nodiscard]] std::int64_t depth() const { return transpose_a ? a.rows : a.cols; }
-
-  void validate(const cublasLtMatmulAlgo_t& algorithm) const {
-    require((transpose_a ? a.cols : a.rows) == d.rows &&
-                (transpose_b ? b.rows : b.cols) == d.cols &&
-                (transpose_b ? b.cols : b.rows) == depth() && c.rows == d.rows && c.cols == d.cols,
+  void check_description() const {
+    const std::int64_t depth = matmul.transpose_a ? a.first.rows : a.first.cols;
+    require((matmul.transpose_a ? a.first.cols : a.first.rows) == d.first.rows &&
+                (matmul.transpose_b ? b.first.rows : b.first.cols) == d.first.cols &&
+                (matmul.transpose_b ? b.first.cols : b.first.rows) == depth &&
+                c.first.rows == d.first.rows && c.first.cols == d.first.cols,
             "the sizes do not fit");
-    require(d.type == Storage::fp32
+    require(d.first.type == Storage::fp32
                 ? compute == CUBLAS_COMPUTE_32F_PEDANTIC || compute == CUBLAS_COMPUTE_32F_FAST_TF32
                 : compute == CUBLAS_COMPUTE_32F,
             "the compute type does not pin the precision");
-    for (int i = 0; const Operand* operand : {&a, &b, &c, &d}) {
-      require(operand->type == d.type && operand->batch == d.batch, "types or batches differ");
-      require(is_device_range(operand->data, operand->bytes()), "an operand leaves its allocation");
-      require(reinterpret_cast<std::uintptr_t>(operand->data) % algorithm.data[i++] == 0,
-              "an operand is less aligned than the heuristic was told");
+    for (const Operand* operand : {&a, &b, &c}) {
+      require(operand->first.type == d.first.type && operand->batch == d.batch &&
+                  operand->is_pointer_array == d.is_pointer_array,
+              "types or batches differ");
     }
-    require(c.data == d.data || algorithm.data[in_place_only] == 0,
+    require(c.first.data == d.first.data || algorithm.data[in_place_only] == 0,
             "this algorithm needs C to be D");
     require(d.batch <= 65535, "some versions of cuBLASLt refuse a larger batch");
-    require(!d.overlaps(a) && !d.overlaps(b), "D aliases A or B");
-    require(!d.overlaps(c) || (c.data == d.data && c.leading == d.leading), "D partly aliases C");
+  }
+
+  void check_addresses() const {
+    std::vector<Matrix> results;
+    for (std::int64_t i = 0; i < d.batch; ++i) {
+      for (int word = 0; const Matrix& matrix : {a[i], b[i], c[i], d[i]}) {
+        require(is_device_range(matrix.data, matrix.bytes()), "an operand leaves its allocation");
+        require(reinterpret_cast<std::uintptr_t>(matrix.data) % algorithm.data[word++] == 0,
+                "an operand is less aligned than the heuristic was told");
+      }
+      require(!d[i].overlaps(a[i]) && !d[i].overlaps(b[i]), "D aliases A or B");
+      require(!d[i].overlaps(c[i]) || (c[i].data == d[i].data && c[i].leading == d[i].leading),
+              "D partly aliases C");
+      results.push_back(d[i]);
+    }
+    require(are_disjoint(results), "results of a batch overlap");
   }
 
   void run() const {
-    const bool tf32 = compute == CUBLAS_COMPUTE_32F_FAST_TF32;
-    const auto size = [](std::int64_t count) { return static_cast<blasint>(count); };
-    for (std::int64_t matrix = 0; matrix < d.batch; ++matrix) {
-      std::vector<float> out = c.load(matrix, false);
-      cblas_sgemm(CblasColMajor, transpose_a ? CblasTrans : CblasNoTrans,
-                  transpose_b ? CblasTrans : CblasNoTrans, size(d.rows), size(d.cols),
-                  size(depth()), alpha, a.load(matrix, tf32).data(), size(a.rows),
-                  b.load(matrix, tf32).data(), size(b.rows), beta, out.data(), size(d.rows));
-      d.for_each(matrix, [&]<class T>(T& entry, std::int64_t i) { entry = T(out[i]); });
-    }
+    check_addresses();
+    for (std::int64_t i = 0; i < d.batch; ++i) matmul.run(a[i], b[i], c[i], d[i]);
   }
 };
 
@@ -177,7 +165,8 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
                     preferred(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES),
                     preferred(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES)}};
     std::fill_n(results, *found, result);
-    results->algo.data[sim::in_place_only] = 1;
+    const int in_place = sim::failure_injected("only_in_place") ? *found : 1;
+    for (int i = 0; i < in_place; ++i) results[i].algo.data[sim::in_place_only] = 1;
   });
 }
 
@@ -207,17 +196,20 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
             "alpha and beta are not floats");
     require(sim::is_device_range(workspace, workspace_bytes), "the workspace is not on the device");
     require(algorithm != nullptr, "without an algorithm the heuristic would run on every call");
-    const sim::Matmul matmul{{a_layout, a},
-                             {b_layout, b},
-                             {c_layout, c},
-                             {d_layout, d},
-                             setting(CUBLASLT_MATMUL_DESC_TRANSA) == CUBLAS_OP_T,
-                             setting(CUBLASLT_MATMUL_DESC_TRANSB) == CUBLAS_OP_T,
-                             setting(CUBLASLT_MATMUL_DESC_COMPUTE_TYPE),
-                             *static_cast<const float*>(alpha),
-                             *static_cast<const float*>(beta)};
-    matmul.validate(*algorithm);
-    sim::enqueue(stream, [matmul](bool) { matmul.run(); });
+    const std::int32_t compute = setting(CUBLASLT_MATMUL_DESC_COMPUTE_TYPE);
+    const sim::Call call{{a_layout, a},
+                         {b_layout, b},
+                         {c_layout, c},
+                         {d_layout, d},
+                         {.transpose_a = setting(CUBLASLT_MATMUL_DESC_TRANSA) == CUBLAS_OP_T,
+                          .transpose_b = setting(CUBLASLT_MATMUL_DESC_TRANSB) == CUBLAS_OP_T,
+                          .tf32 = compute == CUBLAS_COMPUTE_32F_FAST_TF32,
+                          .alpha = *static_cast<const float*>(alpha),
+                          .beta = *static_cast<const float*>(beta)},
+                         compute,
+                         *algorithm};
+    call.check_description();
+    sim::enqueue(stream, [call](bool) { call.run(); });
   });
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

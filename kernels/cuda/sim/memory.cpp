@@ -65,7 +65,12 @@ bool is_device_range(const void* start, std::size_t bytes) {
 
 void with_memory_open(const std::function<void()>& work) {
   protect_all(PROT_READ | PROT_WRITE);
-  work();
+  try {
+    work();
+  } catch (...) {
+    protect_all(PROT_NONE);
+    throw;
+  }
   const bool whole = std::ranges::all_of(blocks(), [](const auto& block) {
     return fence_is_whole(block.first - fence) && fence_is_whole(block.first + block.second);
   });

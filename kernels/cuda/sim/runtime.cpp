@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "kernels/cuda/sim/machine.hpp"
+#include "kernels/cuda/sim/tensor_core.hpp"
 
 // Stand-ins for the part of the CUDA runtime that the back end calls.
 
@@ -100,6 +101,7 @@ cudaError_t cudaSetDevice(int device) {
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) {
   return runtime_call(__func__, [&] {
     std::ranges::copy("simulated GPU", std::begin(properties->name));
+    properties->major = sim::simulated_card().compute_capability / 10;
     properties->multiProcessorCount = 1;  // so that small inputs already take grid-stride loops
     properties->totalGlobalMem = sim::memory_capacity;
     properties->l2CacheSize = 1 << 16;

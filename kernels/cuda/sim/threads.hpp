@@ -10,6 +10,8 @@
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): CUDA's own names
 #undef __shared__
 #define __shared__ static
+#undef __launch_bounds__
+#define __launch_bounds__(...)
 
 extern uint3 threadIdx;
 extern uint3 blockIdx;
@@ -23,10 +25,17 @@ long long clock64();
 
 namespace muonbench::cuda::sim {
 
-/// Queues `thread` to run once for each thread of the grid.
-void launch(cudaStream_t stream, dim3 grid, dim3 block, std::function<void()> thread);
+struct Launch {
+  dim3 grid;
+  dim3 block;
+  int shared_bytes = 0;
+};
+
+/// Queues `thread`, which calls `kernel`, to run once for each thread of the grid.
+void launch(cudaStream_t stream, const void* kernel, const Launch& sizes,
+            std::function<void()> thread);
 
 /// Runs a grid now. A missing barrier may show in only one order of the warps, so there are two.
-void run_grid(dim3 grid, dim3 block, bool backwards, const std::function<void()>& thread);
+void run_grid(const Launch& sizes, bool backwards, const std::function<void()>& thread);
 
 }  // namespace muonbench::cuda::sim

@@ -15,7 +15,7 @@ namespace {
 bool exchange_works(bool with_barrier, bool backwards, int tag) {
   std::array<int, 64> shared{};
   int seen_by_last = 0;
-  sim::run_grid(1, 64, backwards, [&] {
+  sim::run_grid({1, 64}, backwards, [&] {
     shared.at(threadIdx.x) = tag;
     if (with_barrier) __syncthreads();
     if (threadIdx.x == 63) seen_by_last = shared[0];
@@ -49,8 +49,8 @@ BOOST_AUTO_TEST_CASE(a_barrier_or_shuffle_that_some_threads_skip_is_refused) {
   const auto half_shuffle = [] {
     if (threadIdx.x < 16) __shfl_down_sync(~0U, 1.0, 1);
   };
-  BOOST_CHECK_THROW(sim::run_grid(1, 64, false, half_wait), sim::Misuse);
-  BOOST_CHECK_THROW(sim::run_grid(1, 32, false, half_shuffle), sim::Misuse);
+  BOOST_CHECK_THROW(sim::run_grid({1, 64}, false, half_wait), sim::Misuse);
+  BOOST_CHECK_THROW(sim::run_grid({1, 32}, false, half_shuffle), sim::Misuse);
 }
 
 BOOST_FIXTURE_TEST_CASE(fresh_memory_is_poisoned_and_work_waits_for_the_stream, Gpu) {

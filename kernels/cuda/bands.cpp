@@ -1,8 +1,7 @@
-#include "kernels/cuda/multiply.hpp"
-
 #include <algorithm>
 
 #include "kernels/cuda/kernels.hpp"
+#include "kernels/cuda/products.hpp"
 
 namespace muonbench::cuda {
 namespace {
@@ -13,7 +12,8 @@ constexpr Index narrowest_band = 8;  // 16 bytes of a 16-bit type
 // A split pays only while each band still fills the GPU: from about one 4096 x 4096 result.
 int band_count(const Product& product) {
   if (!product.symmetric) return 1;
-  if (product.plan.bands > 0) return product.plan.bands;
+  if (product.plan.bands > 0 && product.plan.products == Products::library)
+    return product.plan.bands;
   const bool fills_gpu = product.out.shape().elements() >= Index{4096} * 4096;
   return fills_gpu ? static_cast<int>(std::clamp<Index>(product.out.rows / 256, 1, 4)) : 1;
 }
@@ -34,7 +34,7 @@ void for_each_part(const Product& job, Visit visit) {
 
 void multiply(const Queue& queue, Gemm& gemm, const Product& product) {
   for_each_part(product, [&](const Product& part) { gemm.run(queue, part); });
-  if (product.symmetric) mirror_lower(queue, product.out.stored());
+  if (product.symmetric) mirror_lower(queue, product.out);
 }
 
 std::vector<ProductPlan> candidate_plans(Gemm& gemm, const Product& product) {
@@ -72,6 +72,24 @@ ProductImplementation library_products(const Queue& queue, Gemm& gemm) {
   return {.candidates = [&gemm](const Product& product) { return candidate_plans(gemm, product); },
           .flops = flops,
           .run = [queue, &gemm](const Product& product) { multiply(queue, gemm, product); }};
+}
+
+ProductImplementation full_products(const Queue& queue, Gemm& gemm) {
+  return {.name = Products::full,
+          .why_unsupported =
+              [](const Product& product) {
+                if (!product.symmetric) return "the product is not symmetric";
+                return product.is_own_transpose() ? "" : "the Gram variant needs the mirror";
+              },
+          .candidates =
+              [&gemm](const Product& product) {
+                std::vector<ProductPlan> plans;
+                for (int algorithm = 0; algorithm < gemm.algorithm_count(product); ++algorithm)
+                  plans.push_back({1, algorithm, Products::full});
+                return plans;
+              },
+          .flops = &Product::full_flops,
+          .run = [queue, &gemm](const Product& product) { gemm.run(queue, product); }};
 }
 
 }  // namespace muonbench::cuda
