@@ -68,6 +68,7 @@ class Device {
   [[nodiscard]] virtual const DeviceInfo& info() const = 0;
   /// Empty where the device has no memory of its own.
   [[nodiscard]] virtual std::optional<Index> free_bytes() = 0;
+  /// Alone of these, it may be called from a second thread while the device works.
   [[nodiscard]] virtual Sensors read_sensors() = 0;
 
   [[nodiscard]] virtual void* allocate(Index bytes) = 0;

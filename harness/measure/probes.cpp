@@ -1,8 +1,5 @@
 #include "harness/measure/probes.hpp"
 
-#include <algorithm>
-
-#include "harness/support/stopwatch.hpp"
 #include "kernels/forwarding_device.hpp"
 
 namespace muonbench {
@@ -37,25 +34,6 @@ PhaseTimes time_phases(Device& device, const BuiltinSubject& subject) {
   PhaseTimer timer(&device);
   subject.call(timer);
   return timer.times();
-}
-
-// The energy counter moves only every few tens of milliseconds, hence one long burst.
-Sensors read_sensors_under_load(Device& device, Subject& subject, double seconds) {
-  if (const Sensors idle = device.read_sensors(); !idle.energy_joules && !idle.clock_mhz) return {};
-  const auto calls = static_cast<int>(std::clamp(seconds / subject.time_burst(1), 1.0, 1e5));
-
-  const std::optional<double> start = device.read_sensors().energy_joules;
-  const Stopwatch watch;
-  subject.time_burst(calls);
-  const double elapsed = watch.seconds();
-  Sensors sensors = device.read_sensors();
-  const double joules = start ? sensors.energy_joules.value_or(*start) - *start : 0;
-  sensors.energy_joules.reset();
-  if (joules > 0) {
-    sensors.power_watts = joules / elapsed;
-    sensors.energy_joules = joules / calls;
-  }
-  return sensors;
 }
 
 }  // namespace muonbench

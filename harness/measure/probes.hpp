@@ -1,5 +1,6 @@
 #pragma once
 
+#include "harness/measure/sensors.hpp"
 #include "harness/subjects/builtin.hpp"
 
 // Measurements beside the time of the whole call. None is taken during a sample.
@@ -15,8 +16,5 @@ struct PhaseTimes {
 
 /// Times each operation of a Newton-Schulz call on its own, and adds up the milliseconds.
 PhaseTimes time_phases(Device& device, const BuiltinSubject& subject);
-
-/// The sensors while the subject runs without a pause. Their energy is that of one call.
-Sensors read_sensors_under_load(Device& device, Subject& subject, double seconds);
 
 }  // namespace muonbench

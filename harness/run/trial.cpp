@@ -194,6 +194,11 @@ void Trial::probe(Subject& subject) {
   }
   result_.sensors =
       read_sensors_under_load(device, subject, std::min(0.5, case_->settings->timing.at_most()));
+  if (result_.sensors.throttled) {
+    result_.verdict.warn("throttled",
+                         "the GPU slowed its clock for power or heat under this load; "
+                         "compare through the yardstick");
+  }
 }
 
 void Trial::time_round() {
@@ -210,11 +215,6 @@ void Trial::time_round() {
     Communication communication = subject->communication();
     std::ranges::copy(result_.communication.shares, std::back_inserter(communication.shares));
     result_.communication = std::move(communication);
-    if (device.read_sensors().throttled) {
-      result_.verdict.warn("throttled",
-                           "the GPU slowed its clock for power or heat while this was timed; "
-                           "compare through the yardstick");
-    }
     if (is_first) probe(*subject);
   });
 }

@@ -39,7 +39,7 @@ Sampler sampled(Subject& subject, const TimingSettings& settings) {
 }
 
 /// The CPU, but on its clock a symmetric product takes 1 ms in 4 bands and any other work 2 ms.
-/// It draws a joule for each product, and says that it is throttled.
+/// It says that it is throttled.
 class ScriptedDevice final : public ForwardingDevice {
  public:
   ScriptedDevice() : ForwardingDevice(&cpu()) {}
@@ -49,7 +49,6 @@ class ScriptedDevice final : public ForwardingDevice {
 
   void multiply(const Product& product) override {
     seconds_ += product.symmetric && product.plan.bands == 4 ? 1e-3 : 2e-3;
-    ++joules_;
     if (product.out.rows <= 128) inner().multiply(product);  // not the yardstick or the ceiling
   }
   Work record(const Work& work) override { return work; }
@@ -64,13 +63,11 @@ class ScriptedDevice final : public ForwardingDevice {
     work();
   }
   Sensors read_sensors() override {
-    return {
-        .clock_mhz = 1500, .energy_joules = joules_, .temperature_celsius = 80, .throttled = true};
+    return {.clock_mhz = 1500, .temperature_celsius = 80, .throttled = true};
   }
 
  private:
   double seconds_ = 0;
-  double joules_ = 0;
 };
 
 struct ScriptedRun {
@@ -142,7 +139,7 @@ BOOST_AUTO_TEST_CASE(a_run_tunes_alternates_and_probes, *boost::unit_test::toler
   BOOST_TEST(summarise(symmetric.samples_ms).median == 20.0);
   BOOST_TEST(standard.time_ratio.value_or(0) == 1.5);
   BOOST_TEST(symmetric.phases.value_or(PhaseTimes{}).update == 10.0);
-  BOOST_TEST(symmetric.sensors.energy_joules.value_or(0) == 15.0);
+  BOOST_TEST(symmetric.sensors.clock_mhz.value_or(0) == 1500.0);
   BOOST_TEST(symmetric.verdict.warnings.at(0).word == "throttled");
 }
 

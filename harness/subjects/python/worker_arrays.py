@@ -14,6 +14,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from worker_events import EventTimer
+
 Floats = NDArray[np.float32]
 TYPE_NAMES = {"fp32": "float32", "tf32": "float32", "bf16": "bfloat16", "fp16": "float16"}
 
@@ -129,6 +131,19 @@ class TorchArrays(Arrays):
             self.torch.cuda.empty_cache()
 
 
+event_timer = cache(EventTimer)
+
+
+@cache
+def jax_delay() -> Callable[[Any], Any]:
+    """One fused kernel that takes a millisecond or two, and leaves the cache as it is."""
+    jax = import_module("jax")
+    delay: Callable[[Any], Any] = jax.jit(
+        lambda x: jax.numpy.sin(x * jax.lax.iota("float32", 1 << 30) / (1 << 30)).sum()
+    )
+    return delay
+
+
 class JaxArrays(Arrays):
     def start(self, precision: str) -> str:
         self.jax = jax = import_module("jax")
@@ -151,7 +166,13 @@ class JaxArrays(Arrays):
             self.jax.numpy.zeros(self.cache_bytes // 2, device=self.place).block_until_ready()
 
     def seconds_of(self, call: Callable[[], Any]) -> float:
-        return super().seconds_of(lambda: self.jax.block_until_ready(call()))
+        if self.device == "cpu":
+            return super().seconds_of(lambda: self.jax.block_until_ready(call()))
+        # As for PyTorch, the GPU is kept busy while Python queues its launches.
+        busy = jax_delay()(self.jax.device_put(np.float32(1), self.place))
+        return event_timer(self.place.local_hardware_id).seconds_between(
+            busy, lambda: self.jax.tree_util.tree_leaves(call())
+        )
 
 
 def arrays_for(module: ModuleType, device: str, precision: str, cache_bytes: int) -> Arrays:
