@@ -19,9 +19,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from peer_table import Case, races, work_of
+
 ROOT = Path(__file__).resolve().parents[1]
 PROGRAM = str(ROOT / "build/muonbench")
-Case = dict[str, Any]
 
 CPU_TARGETS = {
     "1024x1024": 1.4,
@@ -30,7 +31,13 @@ CPU_TARGETS = {
     "768x3072": 2.0,
     "64x128x512": 1.8,
 }
-GPU_TARGETS = {"4096x4096": 1.15, "1024x4096": 1.15, "768x3072": 1.15, "32x2048x7168": 1.6}
+GPU_TARGETS = {
+    "4096x4096": 1.4,
+    "1024x4096": 1.4,
+    "8x2048x7168": 1.3,
+    "384x64x768": 1.5,
+    "1024x128x4096": 1.5,
+}
 
 
 class Figure(NamedTuple):
@@ -70,17 +77,9 @@ def median(case: Case) -> float:
     return float(case["time_ms"]["median"])
 
 
-def races(cases: list[Case]) -> Iterator[tuple[Case, dict[str, float]]]:
-    """Each of our cases, with how many times longer each peer took."""
-    for ours in (case for case in cases if case["impl"] == "builtin"):
-        peers = [c for c in cases if c["id"].replace(f"/impl={c['impl']}", "") == ours["id"]]
-        yield ours, {c["impl"]: c["time_ratio"] for c in peers if c is not ours and c["time_ratio"]}
-
-
 def against_fastest(ours: Case, ratios: dict[str, float], target: float) -> Figure:
     fastest = min(ratios, key=lambda name: ratios[name])
-    work = " ".join(ours["id"].split("/")[i] for i in (0, 2, 3))
-    return Figure(f"{work} against {fastest}", ratios[fastest], target)
+    return Figure(f"{work_of(ours)} against {fastest}", ratios[fastest], target)
 
 
 def variants() -> Iterator[Figure]:
@@ -113,8 +112,12 @@ def model() -> Iterator[Figure]:
 
 def gpu(report: str) -> Iterator[Figure]:
     for ours, ratios in races(json.loads(Path(report).read_text())["cases"]):
+        shape = ours["id"].split("/")[2]
         if ours["kernel"] == "newton_schulz":
-            yield against_fastest(ours, ratios, GPU_TARGETS[ours["id"].split("/")[2]])
+            yield against_fastest(ours, ratios, GPU_TARGETS[shape])
+            if shape == "8x2048x7168":
+                ratios.pop("pytorch-gram", None)
+                yield against_fastest(ours, ratios, 2.1)
         elif ours["kernel"] == "muon":
             yield against_fastest(ours, ratios, 1.2)
         else:
