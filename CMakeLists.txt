@@ -29,9 +29,9 @@ endif()
 
 # The two -fno flags let loops with sqrt and with selects vectorise. Neither changes a value.
 add_library(muonbench_options INTERFACE)
-target_include_directories(muonbench_options INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/generated)
+target_include_directories(muonbench_options INTERFACE ${PROJECT_SOURCE_DIR} kernels/include)
 target_compile_options(muonbench_options INTERFACE
-  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-Wno-missing-field-initializers>"
+  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Werror=switch;-Wshadow;-Wno-missing-field-initializers>"
   "$<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno;-fno-trapping-math>")
 # GCC 12 imagines overlaps in `"text" + string`.
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
@@ -46,31 +46,34 @@ if(MUONBENCH_SANITIZE)
 endif()
 
 # A library of the .cpp files in the given folders.
-function(add_layer name)
+function(add_layer name type)
   list(TRANSFORM ARGN APPEND /*.cpp OUTPUT_VARIABLE patterns)
   file(GLOB sources CONFIGURE_DEPENDS ${patterns})
   list(FILTER sources EXCLUDE REGEX "/tests/[^/]*$")
-  add_library(${name} STATIC ${sources})
+  add_library(${name} ${type} ${sources})
   target_link_libraries(${name} PUBLIC muonbench_options muonbench_openblas)
 endfunction()
 
-list_update_rules()
 hash_seam()
-add_layer(muonbench_kernels
-  kernels kernels/cpu kernels/modules kernels/newton_schulz kernels/ranks kernels/step)
-target_link_libraries(muonbench_kernels PRIVATE ${HWLOC_LIBRARY} ${CMAKE_DL_LIBS})
+add_layer(muonbench_kernels OBJECT
+  kernels kernels/cpu kernels/modules kernels/newton_schulz kernels/ranks kernels/state
+  kernels/step kernels/support)
+target_link_libraries(muonbench_kernels
+  PUBLIC fmt::fmt PRIVATE Boost::headers nlohmann_json::nlohmann_json ${HWLOC_LIBRARY} ${CMAKE_DL_LIBS})
+file(GLOB file_handling kernels/state/*.cpp kernels/support/*.cpp)  # which has no loops that matter
+set_source_files_properties(${file_handling} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 file(RELATIVE_PATH modules_from_program
   ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/muonbench)
 set_source_files_properties(kernels/modules/loader.cpp PROPERTIES COMPILE_DEFINITIONS
   "MUONBENCH_SEAM_ID=\"${MUONBENCH_SEAM_ID}\";MUONBENCH_MODULES_FROM_PROGRAM=\"${modules_from_program}\"")
 
-add_layer(muonbench_reference reference)
+add_layer(muonbench_reference STATIC reference)
 target_link_libraries(muonbench_reference PUBLIC ${LAPACKE_LIBRARY})
 
 file(GLOB embedded RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS
   suites/*.toml suites/*/*.toml harness/report/page/* harness/*/python/*.py)
 embed_files(${PROJECT_BINARY_DIR}/embedded.cpp ${embedded})
-add_layer(muonbench_harness harness/* harness/report/row harness/report/writers)
+add_layer(muonbench_harness STATIC harness/* harness/*/*)
 target_sources(muonbench_harness PRIVATE ${PROJECT_BINARY_DIR}/embedded.cpp)
 target_link_libraries(muonbench_harness
   PUBLIC muonbench_kernels muonbench_reference fmt::fmt nlohmann_json::nlohmann_json

@@ -1,7 +1,7 @@
 #include "cli/coeffs.hpp"
 
-#include "harness/support/errors.hpp"
 #include "harness/sweep/expand.hpp"
+#include "kernels/support/errors.hpp"
 
 namespace muonbench::cli {
 
@@ -39,7 +39,7 @@ std::vector<Case> choices_of(Sweep sweep) {
   sweep.inputs = {Distribution{}};
   sweep.shapes = {{1, 1}};
   sweep.settings.tensor_patterns.clear();
-  sweep.settings.layout = Layout::automatic;
+  sweep.settings.routing.layout = Layout::automatic;
   return expand({sweep});
 }
 

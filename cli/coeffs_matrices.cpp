@@ -3,9 +3,9 @@
 #include "harness/coeffs/documents.hpp"
 #include "harness/coeffs/text.hpp"
 #include "harness/subjects/devices.hpp"
-#include "harness/support/errors.hpp"
-#include "harness/support/text.hpp"
 #include "harness/sweep/expand.hpp"
+#include "kernels/support/errors.hpp"
+#include "kernels/support/text.hpp"
 
 // `rank` and `fit`, which work on a sample of the user's matrices.
 
@@ -18,8 +18,8 @@ std::optional<Index> count_from(const Arguments& arguments, const std::string& f
 
 Sweep sweep_from(const Arguments& arguments, const char* command, const char* usual_steps) {
   Request request = request_from(arguments);
-  request.try_emplace("steps", Given{{usual_steps}});
-  request.try_emplace("device", Given{{"cpu"}});
+  request.try_emplace("steps", OptionValue{{usual_steps}});
+  request.try_emplace("device", OptionValue{{"cpu"}});
   const bool only_given = arguments.has("only");
   if (only_given && !arguments.has("coeffs")) throw InputError("--only needs the sets of --coeffs");
   Sweep sweep = parse_sweep(request);
@@ -34,8 +34,8 @@ Sweep sweep_from(const Arguments& arguments, const char* command, const char* us
 // A built-in set is simply absent at a step count that it has no rows for.
 std::vector<Case> possible_choices(const Sweep& sweep) {
   std::vector<Case> choices = choices_of(sweep);
-  const std::string first_obstacle = choices.front().obstacle();
-  std::erase_if(choices, [](const Case& c) { return !c.obstacle().empty(); });
+  const std::string first_obstacle = choices.front().skip_reason();
+  std::erase_if(choices, [](const Case& c) { return !c.skip_reason().empty(); });
   if (choices.empty()) throw InputError("{}", first_obstacle);
   return choices;
 }
@@ -135,7 +135,7 @@ ExitCode fit(const Arguments& arguments) {
   study.destinations.write("out", coeffs::json_list(result.set->rows));
   if (const coeffs::Standing* rival = result.best_rival();
       rival != nullptr && rival->mean_polar_error() <= result.fitted().mean_polar_error()) {
-    tell(fmt::format("the fit does not improve on {} here", rival->choice.coeffs->name));
+    tell(fmt::format("the fit does not improve on {} here", rival->choice.coeffs().name));
   }
   return study.destinations.exit_code();
 }

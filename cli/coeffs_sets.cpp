@@ -2,9 +2,9 @@
 #include "harness/coeffs/documents.hpp"
 #include "harness/coeffs/plot.hpp"
 #include "harness/coeffs/text.hpp"
-#include "harness/support/errors.hpp"
-#include "harness/support/text.hpp"
 #include "kernels/cpu/cpu_device.hpp"
+#include "kernels/support/errors.hpp"
+#include "kernels/support/text.hpp"
 
 // `list`, `show` and `design`, which need no matrices.
 
@@ -28,7 +28,7 @@ Interval parse_interval(std::string_view text) {
 }
 
 Sweep sweep_of(Request request) {
-  request.try_emplace("dtype", Given{{"fp32,tf32,bf16,fp16"}});
+  request.try_emplace("dtype", OptionValue{{"fp32,tf32,bf16,fp16"}});
   Sweep sweep = parse_sweep(request);
   std::ranges::for_each(sweep.notes, tell);
   return sweep;
@@ -43,7 +43,7 @@ std::vector<Case> choices_for(Sweep sweep, const CoefficientSet& set, int steps)
   sweep.coefficient_sets = {std::make_shared<const CoefficientSet>(set)};
   sweep.steps = {steps};
   std::vector<Case> choices = choices_of(sweep);
-  if (const std::string obstacle = choices.front().obstacle(); !obstacle.empty())
+  if (const std::string obstacle = choices.front().skip_reason(); !obstacle.empty())
     throw InputError("{}", obstacle);
   return choices;
 }

@@ -1,6 +1,6 @@
 #include "cli/gate.hpp"
 #include "harness/report/saved_report.hpp"
-#include "harness/support/errors.hpp"
+#include "kernels/support/errors.hpp"
 
 namespace muonbench::cli {
 namespace {

@@ -5,8 +5,8 @@
 #include <cstring>
 #include <iostream>
 
-#include "harness/support/atomic_file.hpp"
-#include "harness/support/errors.hpp"
+#include "kernels/support/atomic_file.hpp"
+#include "kernels/support/errors.hpp"
 
 namespace muonbench::cli {
 namespace {

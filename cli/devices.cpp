@@ -6,8 +6,8 @@
 #include "cli/sweep_flags.hpp"
 #include "harness/measure/vendor_work.hpp"
 #include "harness/report/context.hpp"
-#include "harness/support/errors.hpp"
-#include "harness/support/text.hpp"
+#include "kernels/support/errors.hpp"
+#include "kernels/support/text.hpp"
 
 namespace muonbench::cli {
 namespace {

@@ -2,10 +2,10 @@
 
 #include "cli/destinations.hpp"
 #include "harness/export/exporter.hpp"
-#include "harness/support/atomic_file.hpp"
-#include "harness/support/errors.hpp"
 #include "harness/support/format.hpp"
-#include "harness/support/text.hpp"
+#include "kernels/support/atomic_file.hpp"
+#include "kernels/support/errors.hpp"
+#include "kernels/support/text.hpp"
 
 namespace muonbench::cli {
 namespace {

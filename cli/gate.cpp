@@ -1,8 +1,8 @@
 #include "cli/gate.hpp"
 
 #include "cli/sweep_flags.hpp"
-#include "harness/support/errors.hpp"
-#include "harness/support/text.hpp"
+#include "kernels/support/errors.hpp"
+#include "kernels/support/text.hpp"
 
 namespace muonbench::cli {
 namespace {

@@ -1,8 +1,8 @@
 #include <fmt/core.h>
 
 #include "cli/command.hpp"
-#include "harness/support/text.hpp"
 #include "harness/sweep/suite.hpp"
+#include "kernels/support/text.hpp"
 
 namespace muonbench::cli {
 namespace {
@@ -12,11 +12,8 @@ void entry(std::string_view name, std::string_view text) {
 }
 
 void list_kernels() {
-  for (const Kernel& kernel : kernels()) {
-    entry(kernel.alias.empty() ? std::string(kernel.name)
-                               : fmt::format("{} ({})", kernel.name, kernel.alias),
-          kernel.summary);
-  }
+  entry("newton_schulz (ns)", "orthogonalises a matrix: the heart of Muon");
+  for (const OptimizerDescriptor& row : optimizers()) entry(row.name, row.summary);
 }
 
 void list_implementations() {
@@ -44,17 +41,11 @@ void list_sets() {
 }
 
 void list_variants() {
-  entry("auto", "gram for fp32 and fp16 from an aspect of 2, and else symmetric");
-  entry("standard", "three full products a step");
-  entry("symmetric", "one triangle of each symmetric product, mirrored");
-  entry("gram", "iterates on the small Gram matrix: the fastest when wide, and less accurate");
+  for (const auto& row : variant_names) entry(row.name, row.summary);
 }
 
 void list_norms() {
-  entry("frobenius", "G / |G|_F");
-  entry("schatten4", "G / sqrt(|GG^T|_F), whose product the first step reuses");
-  entry("aol", "each row over the root of its absolute sum in GG^T");
-  entry("none", "G as it is");
+  for (const auto& row : all_norms) entry(row.name, row.summary);
 }
 
 void list_inputs() {

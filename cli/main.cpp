@@ -8,10 +8,10 @@
 #include "cli/command.hpp"
 #include "cli/version.hpp"
 #include "harness/ranks/launch.hpp"
-#include "harness/support/errors.hpp"
 #include "harness/support/interrupt.hpp"
-#include "harness/support/names.hpp"
-#include "harness/support/text.hpp"
+#include "kernels/support/errors.hpp"
+#include "kernels/support/names.hpp"
+#include "kernels/support/text.hpp"
 
 namespace muonbench::cli {
 

@@ -7,7 +7,7 @@
 
 #include "cli/destinations.hpp"
 #include "harness/ranks/launch.hpp"
-#include "harness/support/errors.hpp"
+#include "kernels/support/errors.hpp"
 
 namespace muonbench::cli {
 namespace {

@@ -14,12 +14,12 @@
 #include "harness/run/resume.hpp"
 #include "harness/subjects/library.hpp"
 #include "harness/support/embedded.hpp"
-#include "harness/support/errors.hpp"
 #include "harness/support/interrupt.hpp"
-#include "harness/support/text.hpp"
 #include "harness/sweep/expand.hpp"
 #include "harness/sweep/recipe.hpp"
 #include "harness/sweep/suite.hpp"
+#include "kernels/support/errors.hpp"
+#include "kernels/support/text.hpp"
 
 namespace muonbench::cli {
 namespace {
@@ -36,16 +36,12 @@ Suite choose_suite(const Arguments& arguments, const Request& flags) {
   return says_what ? Suite{.sweeps = {Request{}}} : load_suite("quick");
 }
 
-std::vector<Sweep> sweeps_of(const Suite& suite, const Request& flags) {
-  std::vector<Sweep> sweeps;
-  for (Request request : suite.sweeps) {
-    for (const auto& [name, given] : flags) request[name] = given;
-    std::ranges::move(parse_sweeps(request), std::back_inserter(sweeps));
-    for (const Implementation& implementation : sweeps.back().implementations) {
+void check_libraries(const std::vector<Sweep>& sweeps) {
+  for (const Sweep& sweep : sweeps) {
+    for (const Implementation& implementation : sweep.implementations) {
       if (implementation.kind == Implementation::Kind::library) check_library(implementation.path);
     }
   }
-  return sweeps;
 }
 
 void resolve_devices(std::vector<Sweep>& sweeps, Devices& devices) {
@@ -104,6 +100,7 @@ struct Job {
     options = run_options(arguments);
     set_threads(arguments);
     sweeps = sweeps_of(suite, flags);
+    check_libraries(sweeps);
     if (options.save_folder &&
         std::ranges::any_of(sweeps, [](const Sweep& s) { return !s.models.empty(); }))
       throw InputError("--save cannot write a whole --model; give one of its shapes as --shape");
@@ -113,7 +110,9 @@ struct Job {
       require_finite_inputs(unplaced);
     ranks.join_for(sweeps, devices);
     resolve_devices(sweeps, devices);
-    cases = chosen_shard(arguments, expand(sweeps));
+    cases = expand(sweeps);
+    std::ranges::move(unused_flags(flags, cases), std::back_inserter(sweeps.front().notes));
+    cases = chosen_shard(arguments, std::move(cases));
     options.has_parallel_cases = std::ranges::any_of(cases, &Case::is_parallel);
     if (!options.has_parallel_cases && std::ranges::any_of(sweeps, &Sweep::is_parallel))
       sweeps.front().notes.emplace_back(

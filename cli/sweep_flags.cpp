@@ -5,15 +5,16 @@
 #include <cblas.h>
 #include <omp.h>
 
-#include "harness/support/errors.hpp"
 #include "harness/support/interrupt.hpp"
-#include "harness/support/text.hpp"
+#include "kernels/support/errors.hpp"
+#include "kernels/support/text.hpp"
 
 namespace muonbench::cli {
 
-std::vector<Flag> sweep_flags() {
+std::vector<Flag> sweep_flags(Reach command) {
   std::vector<Flag> flags;
   for (const SweepOption& option : sweep_options()) {
+    if ((option.reach & command) != command) continue;
     flags.push_back({std::string(option.name), std::string(option.value_name),
                      option.is_axis() ? fmt::format("{} ({})", option.help, option.axis_default)
                                       : std::string(option.help),

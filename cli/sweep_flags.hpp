@@ -2,14 +2,14 @@
 
 #include "cli/command.hpp"
 #include "harness/subjects/devices.hpp"
-#include "harness/sweep/case.hpp"
+#include "harness/sweep/options.hpp"
 
 // What the commands that take axes and settings have in common.
 
 namespace muonbench::cli {
 
-/// The axes and settings of `run`.
-std::vector<Flag> sweep_flags();
+/// The axes and settings of `run`, or those that reach another command.
+std::vector<Flag> sweep_flags(Reach command = run_only);
 /// Those of them that `names` lists, with spaces between.
 std::vector<Flag> sweep_flags(std::string_view names);
 Request request_from(const Arguments& arguments);

@@ -4,9 +4,9 @@
 #include "cli/sweep_flags.hpp"
 #include "cli/train_output.hpp"
 #include "harness/subjects/devices.hpp"
-#include "harness/support/errors.hpp"
-#include "harness/support/text.hpp"
 #include "harness/sweep/recipe.hpp"
+#include "kernels/support/errors.hpp"
+#include "kernels/support/text.hpp"
 
 namespace muonbench::cli {
 namespace {
@@ -15,28 +15,28 @@ using namespace train;
 
 constexpr const char* usual_rates = "1e-4,3e-4,1e-3,3e-3,0.01,0.03,0.1,0.3,1";
 
-// Named, so that a new flag of `run` is not taken here and then ignored.
-constexpr std::string_view optimizer_flags =
-    "dtype coeffs steps variant normalize recipe eps eps-mode norm-factor extend transpose layout "
-    "betas weight-decay adam-eps momentum nesterov momentum-form decay scale state-dtype "
-    "accumulate clip-norm warmup-steps cosine-to total-steps fallback fallback-weight-decay "
-    "fallback-momentum min-side";
-
 std::int64_t whole(const Arguments& arguments, const std::string& flag, std::int64_t usual,
                    std::int64_t highest) {
   return whole_flag(arguments, flag, 1, highest).value_or(usual);
 }
 
-std::vector<Sweep> sweeps_of(const Arguments& arguments) {
+// Without those that have the name of a flag of `run`, and another meaning.
+Request optimizer_flags(const Arguments& arguments) {
   Request request = request_from(arguments);
   request.erase("input");
   request.erase("iterations");
+  return request;
+}
+
+std::vector<Sweep> sweeps_of(const Arguments& arguments) {
+  Request request = optimizer_flags(arguments);
   const bool is_about_muon =
       std::ranges::any_of(split("recipe coeffs steps dtype variant normalize", ' '),
                           [&](std::string_view flag) { return request.contains(flag); });
   const bool has_state = arguments.has("save-state") || arguments.has("load-state");
   request.try_emplace(
-      "kernel", Given{{is_about_muon || has_state ? "muon" : "adamw,lion,sgd,muon"}, "--kernel"});
+      "kernel",
+      OptionValue{{is_about_muon || has_state ? "muon" : "adamw,lion,sgd,muon"}, "--kernel"});
   std::vector<Sweep> sweeps = parse_sweeps(request);
   if (sweeps.front().devices.size() > 1) throw InputError("--device: train takes one device");
   return sweeps;
@@ -93,7 +93,7 @@ ExitCode run_training(const Arguments& given) {
   const Dataset data = input ? load_dataset(*input) : clusters_dataset();
   const Mlp mlp(data.training.features.cols, whole(arguments, "width", 64, 4096), data.classes);
   const std::vector<Contender> contenders =
-      contenders_of(sweeps, mlp.model(), static_cast<int>(iterations));
+      contenders_of(sweeps, optimizer_flags(arguments), mlp.model(), static_cast<int>(iterations));
   if (has_state && (contenders.size() > 1 || seeds > 1))
     throw InputError("a state file is of one run; give one optimizer, and one seed");
   const std::optional<Checkpoint> start = checkpoint_of(arguments, iterations);
@@ -149,7 +149,7 @@ Command train_command() {
       {"save-state", "FILE", "save the parameters and the optimizer's state", "Output"},
       {"json", "FILE", "write every run as JSON; - is standard output", "Output"},
       {"csv", "FILE", "write them as CSV, one row a run and step", "Output"}};
-  std::ranges::copy(sweep_flags(optimizer_flags), std::back_inserter(flags));
+  std::ranges::copy(sweep_flags(to_train), std::back_inserter(flags));
   return {"train",
           "Train a small MLP with each optimizer, and compare their validation loss",
           {"train", "train --recipe keller,moonlight,trustformers --json losses.json",

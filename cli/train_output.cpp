@@ -2,7 +2,7 @@
 
 #include <sstream>
 
-#include "harness/support/errors.hpp"
+#include "kernels/support/errors.hpp"
 
 namespace muonbench::cli {
 

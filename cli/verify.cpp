@@ -4,21 +4,14 @@
 #include "harness/report/context.hpp"
 #include "harness/report/row/columns.hpp"
 #include "harness/run/saved_results.hpp"
-#include "harness/support/errors.hpp"
 #include "harness/support/interrupt.hpp"
-#include "harness/support/text.hpp"
 #include "harness/sweep/expand.hpp"
 #include "harness/sweep/recipe.hpp"
+#include "kernels/support/errors.hpp"
+#include "kernels/support/text.hpp"
 
 namespace muonbench::cli {
 namespace {
-
-// What describes the kernel that made a result, and the limits on it.
-constexpr std::string_view described_by =
-    "kernel dtype coeffs steps variant normalize recipe tensors layout min-side eps eps-mode "
-    "norm-factor extend transpose lr betas weight-decay adam-eps momentum nesterov momentum-form "
-    "decay scale state-dtype accumulate clip-norm warmup-steps cosine-to total-steps "
-    "max-orthogonality-error max-polar-error max-error-ratio";
 
 std::string required(const Arguments& arguments, const std::string& flag) {
   const auto value = arguments.value(flag);
@@ -38,13 +31,13 @@ void assume_dtype(const TensorFile& outputs, Sweep& sweep) {
   }
 }
 
-void check_kind(const TensorFile& input, const Kernel& kernel, const Settings& settings) {
+void check_kind(const TensorFile& input, const Job& job, const Settings& settings) {
   const bool is_trajectory = input.find("grads") != nullptr && input.find("param") != nullptr;
-  if (kernel.is_optimizer() && !is_trajectory) {
+  if (has<OptimizerJob>(job) && !is_trajectory) {
     throw InputError("{}: {} needs a trajectory: a .safetensors file with 'param' and 'grads'",
-                     input.path().string(), kernel.name);
+                     input.path().string(), kernel_name(job));
   }
-  if (!kernel.is_optimizer() && is_trajectory && settings.tensor_patterns.empty()) {
+  if (!has<OptimizerJob>(job) && is_trajectory && settings.tensor_patterns.empty()) {
     throw InputError("{} is a trajectory; name its optimizer with --kernel", input.path().string());
   }
 }
@@ -57,7 +50,7 @@ Sweep sweep_of(const Arguments& arguments, const TensorFile& outputs) {
   Sweep sweep = std::move(sweeps.front());
   if (!arguments.has("variant") && !sweep.variants.front()) sweep.variants = {Variant::standard};
   const auto input = std::make_shared<const TensorFile>(required(arguments, "input"));
-  for (const Kernel* kernel : sweep.kernels) check_kind(*input, *kernel, sweep.settings);
+  for (const Job& job : sweep.jobs) check_kind(*input, job, sweep.settings);
   sweep.inputs = {input};
   sweep.devices = {{"cpu"}};
   sweep.implementations = {{Implementation::Kind::saved, outputs.path().filename().string()}};
@@ -82,10 +75,12 @@ ExitCode verify(const Arguments& arguments) {
   set_threads(arguments);
   const Sweep sweep = sweep_of(arguments, outputs);
   const std::vector<Case> cases = expand({sweep});
+  const std::vector<std::string> unused = unused_flags(request_from(arguments), cases);
   check_pairs(cases, outputs);
   require_finite_inputs(cases);
   Output output(arguments, sweep.files);
   std::ranges::for_each(sweep.notes, tell);
+  std::ranges::for_each(unused, tell);
 
   output.begin(record_from<RunContext>(make_context(arguments.command_line, {})));
   try {
@@ -113,7 +108,7 @@ Command verify_command() {
       {"input", "FILE", "the matrices, or a trajectory with 'param' and 'grads'"},
       {"output", "FILE", "what your kernel made of them"},
       threads_flag()};
-  std::ranges::copy(sweep_flags(described_by), std::back_inserter(flags));
+  std::ranges::copy(sweep_flags(to_verify), std::back_inserter(flags));
   std::ranges::copy(output_flags(), std::back_inserter(flags));
   return {
       "verify",

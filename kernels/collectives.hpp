@@ -5,7 +5,7 @@
 #include <span>
 #include <string>
 
-#include "kernels/spec/shape.hpp"
+#include "muonbench/spec/shape.hpp"
 
 namespace muonbench {
 

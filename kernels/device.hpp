@@ -83,9 +83,9 @@ class Device {
   virtual void reduce(const Reduction& reduction) = 0;
   virtual void convert(const Conversion& conversion) = 0;
   virtual void update(const Update& update) = 0;
-  virtual void blend(const Blend& blend) = 0;
-  /// Leaves one sum for each piece in `squares`.
-  virtual void sum_gradient_squares(const Pieces& pieces, double* squares) = 0;
+  virtual void advance_momentum(const MomentumPass& pass) = 0;
+  /// Leaves one sum for each chunk in `squares`.
+  virtual void sum_gradient_squares(const TensorChunks& chunks, double* squares) = 0;
 
   /// The ways in which `multiply` can run a product. A product's plan names one.
   [[nodiscard]] virtual const ProductTable& product_table() const = 0;
@@ -106,7 +106,7 @@ class Device {
   /// Runs `work` to completion inside a range that a profiler shows by name.
   virtual void profile(const std::string& name, const Work& work) = 0;
   /// Gives up the processors, so that another process can be timed on them.
-  virtual void rest() = 0;
+  virtual void release_threads() = 0;
   /// The stream that foreign kernels are to run on, or null.
   [[nodiscard]] virtual void* native_stream() = 0;
 };

@@ -2,7 +2,7 @@
 
 #include <type_traits>
 
-#include "kernels/spec/precision.hpp"
+#include "muonbench/spec/precision.hpp"
 
 namespace muonbench {
 
@@ -14,9 +14,14 @@ template <class Bf16, class Fp16>
 struct ElementTypes {
   template <class Visit>
   static void with(Storage storage, Visit visit) {
-    if (storage == Storage::bf16) return visit(Tag<Bf16>{});
-    if (storage == Storage::fp16) return visit(Tag<Fp16>{});
-    return visit(Tag<float>{});
+    switch (storage) {
+      case Storage::fp32:
+        return visit(Tag<float>{});
+      case Storage::bf16:
+        return visit(Tag<Bf16>{});
+      case Storage::fp16:
+        return visit(Tag<Fp16>{});
+    }
   }
 
   template <class Visit>

@@ -26,9 +26,9 @@ class ForwardingDevice : public Device {
   void reduce(const Reduction& reduction) override { inner_->reduce(reduction); }
   void convert(const Conversion& conversion) override { inner_->convert(conversion); }
   void update(const Update& update) override { inner_->update(update); }
-  void blend(const Blend& blend) override { inner_->blend(blend); }
-  void sum_gradient_squares(const Pieces& pieces, double* squares) override {
-    inner_->sum_gradient_squares(pieces, squares);
+  void advance_momentum(const MomentumPass& pass) override { inner_->advance_momentum(pass); }
+  void sum_gradient_squares(const TensorChunks& chunks, double* squares) override {
+    inner_->sum_gradient_squares(chunks, squares);
   }
 
   [[nodiscard]] const ProductTable& product_table() const override {
@@ -40,7 +40,7 @@ class ForwardingDevice : public Device {
   void wait() override { inner_->wait(); }
   void flush_cache() override { inner_->flush_cache(); }
   void profile(const std::string& name, const Work& work) override { inner_->profile(name, work); }
-  void rest() override { inner_->rest(); }
+  void release_threads() override { inner_->release_threads(); }
   void* native_stream() override { return inner_->native_stream(); }
 
  protected:

@@ -1,4 +1,4 @@
-#include "kernels/optimizer.hpp"
+#include "muonbench/optimizer.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -7,11 +7,12 @@
 #include "kernels/optimizer_checks.hpp"
 #include "kernels/step/grouping.hpp"
 #include "kernels/step/model_step.hpp"
+#include "kernels/support/names.hpp"
 
 namespace muonbench {
 namespace {
 
-MuonMatrices matrices_for(const MuonSettings& muon, Index rows, Index cols) {
+MatrixBatch matrices_for(const MuonSettings& muon, Index rows, Index cols) {
   NewtonSchulzSpec spec{.shape = {0, rows, cols},
                         .precision = muon.precision,
                         .schedule = muon.coefficients,
@@ -21,13 +22,15 @@ MuonMatrices matrices_for(const MuonSettings& muon, Index rows, Index cols) {
       muon.variant.value_or(automatic_variant(spec.side(), spec.length(), spec.precision));
   Hyperparameters hyperparameters = muon.hyperparameters;
   hyperparameters.scale *= scale_factor(muon.scale_rule, spec.shape);
-  return {.newton_schulz = spec, .hyperparameters = hyperparameters};
+  return {.optimizer = &descriptor_of(muon.method),
+          .newton_schulz = spec,
+          .hyperparameters = hyperparameters};
 }
 
 // Gives each shape its plan in the list, if it has one there. False where that changes nothing.
 bool take_plans(StepSpec& spec, const std::vector<ShapePlan>& plans) {
   bool changed = false;
-  for (MuonMatrices& matrices : spec.muon) {
+  for (MatrixBatch& matrices : spec.muon) {
     const Shape& shape = matrices.newton_schulz.shape;
     for (const auto& [rows, cols, plan] : plans) {
       if (rows != shape.rows || cols != shape.cols) continue;
@@ -46,7 +49,7 @@ class OptimizerImpl {
                 const Placement& placement)
       : device_(open_device(placement.device, placement.ordinal, placement.stream)),
         outline_{.type = settings.state_type, .device = device_->info().kind},
-        spec_{.rule = row_of(settings.others.method).rule,
+        spec_{.rule = descriptor_of(settings.others.method).rule(),
               .hyperparameters = settings.others.hyperparameters,
               .gradients = settings.gradients} {
     std::map<std::pair<Index, Index>, std::size_t> places;
@@ -54,13 +57,13 @@ class OptimizerImpl {
       const auto [batch, rows, cols] = parameter.shape;
       const auto [place, is_new] = places.try_emplace({rows, cols}, spec_.muon.size());
       if (is_new) spec_.muon.push_back(matrices_for(settings.muon, rows, cols));
-      MuonMatrices& matrices = spec_.muon[place->second];
+      MatrixBatch& matrices = spec_.muon[place->second];
       matrices.newton_schulz.shape.batch += batch;
-      matrices.stacks.push_back(adopt(parameter, Method::muon, matrices.hyperparameters));
+      matrices.stacks.push_back(adopt(parameter, settings.muon.method, matrices.hyperparameters));
     }
     for (const Parameter& parameter : parameters.others)
       spec_.others.push_back(adopt(parameter, settings.others.method, spec_.hyperparameters));
-    for (MuonMatrices& m : spec_.muon)
+    for (MatrixBatch& m : spec_.muon)
       m.plan = grouping_for(device_->info(), m.newton_schulz, settings.muon.workspace_bytes);
     take_plans(spec_, settings.muon.plans);
     step_ = std::make_unique<ModelStep>(*device_, spec_);
@@ -90,7 +93,7 @@ class OptimizerImpl {
       throw std::logic_error("state() must be taken between steps: " + micro_batch_count());
     OptimizerState state = outline_;
     state.steps = clock_.step;
-    for (const MuonMatrices& m : spec_.muon)
+    for (const MatrixBatch& m : spec_.muon)
       state.plans.push_back({m.newton_schulz.shape.rows, m.newton_schulz.shape.cols, m.plan});
     for (ParameterState& p : state.parameters) {
       const Arrays& arrays = arrays_.at(p.name);
@@ -131,17 +134,17 @@ class OptimizerImpl {
 
   // Gives a parameter its moments, which start at zero.
   UpdateTensors adopt(const Parameter& parameter, Method method, const Hyperparameters& h) {
-    const bool has_momentum = method == Method::muon || method == Method::sgd;
+    const bool has_momentum = descriptor_of(method).reads("momentum");
     outline_.parameters.push_back({parameter.name, parameter.shape, method,
                                    has_momentum ? h.momentum_form : MomentumForm::average});
     Arrays& arrays = arrays_[parameter.name];
     arrays.values = parameter.values;
-    const Index count = parameter.shape.elements();
-    for (int i = 0; i < state_count(row_of(method).rule); ++i) {
-      const Buffer& moment = arrays.moments.emplace_back(*device_, count * bytes_of(outline_.type));
+    for (const StateArray& array : descriptor_of(method).state) {
+      const Buffer& moment = arrays.moments.emplace_back(
+          *device_, array.shape(parameter.shape).elements() * bytes_of(array.type(outline_.type)));
       device_->fill(moment.data(), 0, moment.bytes());
     }
-    return {.count = count,
+    return {.count = parameter.shape.elements(),
             .state_type = outline_.type,
             .param = parameter.values,
             .grad = parameter.gradient,
@@ -170,6 +173,13 @@ class OptimizerImpl {
   StepClock clock_;  ///< what the device's will be, once its queue has run
   int micro_batches_ = 0;
 };
+
+MuonSettings muon_variant(std::string_view name) {
+  const OptimizerDescriptor* row = find_row(optimizers(), name);
+  if (row == nullptr || row->family != Family::matrix)
+    throw std::invalid_argument("'" + std::string(name) + "' is not Muon or a variant of it");
+  return {.hyperparameters = row->defaults, .method = method_of(*row)};
+}
 
 Optimizer::Optimizer(const Parameters& parameters, const OptimizerSettings& settings,
                      const Placement& placement) {

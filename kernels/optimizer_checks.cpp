@@ -29,6 +29,12 @@ void require_between(const std::string& name, double value, double lowest, doubl
           " to ", highest);
 }
 
+const OptimizerDescriptor& row_of(Method method) {
+  const auto number = static_cast<std::size_t>(method);
+  require(number < optimizers().size(), "there is no method number ", number);
+  return descriptor_of(method);
+}
+
 void check_tensor(const std::string& name, const Shape& shape, std::set<std::string>& names) {
   constexpr Index most = Index{1} << 48;
   require(!name.empty(), "a parameter has no name");
@@ -55,7 +61,7 @@ void check_hyperparameters(const std::string& whose, const Hyperparameters& h, M
   require_between(place + "lr", h.lr, 0, large);
   require_between(place + "weight_decay", h.weight_decay, 0, large);
   require_between(place + "scale", h.scale, 0, large);
-  if (method == Method::adamw) require_between(place + "eps", h.eps, 1 / large, large);
+  if (row_of(method).reads("adam-eps")) require_between(place + "eps", h.eps, 1 / large, large);
   for (const auto& [name, rate] :
        {std::pair{"beta1", h.beta1}, {"beta2", h.beta2}, {"momentum", h.momentum}}) {
     require(rate >= 0 && rate < 1 && static_cast<float>(rate) < 1, place, name, " is ", rate,
@@ -82,7 +88,9 @@ void check_plans(const std::vector<ShapePlan>& plans) {
 }
 
 void check_muon(const MuonSettings& muon, const std::vector<Parameter>& matrices) {
-  check_hyperparameters("muon", muon.hyperparameters, Method::muon);
+  require(row_of(muon.method).family == Family::matrix,
+          "muon.method must be Muon or a variant of it");
+  check_hyperparameters("muon", muon.hyperparameters, muon.method);
   for (const auto& [a, b, c] : muon.coefficients) {
     for (const double value : {a, b, c}) require_between("a coefficient", value, -large, large);
   }
@@ -105,12 +113,6 @@ const char* type_name(Storage type) {
 
 }  // namespace
 
-const MethodRow& row_of(Method method) {
-  const auto* row = std::ranges::find(methods, method, &MethodRow::value);
-  require(row != methods.end(), "there is no method number ", static_cast<int>(method));
-  return *row;
-}
-
 void check_parameters(const Parameters& parameters) {
   std::vector<Parameter> all = parameters.muon;
   all.insert(all.end(), parameters.others.begin(), parameters.others.end());
@@ -127,7 +129,7 @@ void check_parameters(const Parameters& parameters) {
 
 void check_settings(const OptimizerSettings& settings, const Parameters& parameters) {
   check_muon(settings.muon, parameters.muon);
-  require(settings.others.method != Method::muon,
+  require(row_of(settings.others.method).family == Family::elementwise,
           "others.method must be adamw, lion or sgd; Muon steps Parameters::muon");
   check_hyperparameters("others", settings.others.hyperparameters, settings.others.method);
   require(settings.gradients.accumulate >= 1, "gradients.accumulate is ",
@@ -153,13 +155,14 @@ void check_state(const OptimizerState& state) {
   std::set<std::string> names;
   for (const ParameterState& p : state.parameters) {
     check_tensor(p.name, p.shape, names);
-    const MethodRow& method = row_of(p.method);
-    require(std::ssize(p.moments) == state_count(method.rule), "the state has ", p.moments.size(),
-            " moments of '", p.name, "', and ", method.name, " keeps ", state_count(method.rule));
-    const auto is_whole = [&](const auto& moment) {
-      return std::ssize(moment) == p.shape.elements() * bytes_of(state.type);
+    const OptimizerDescriptor& method = row_of(p.method);
+    require(p.moments.size() == method.state.size(), "the state has ", p.moments.size(),
+            " moments of '", p.name, "', and ", method.name, " keeps ", method.state.size());
+    const auto is_whole = [&](const auto& moment, const StateArray& array) {
+      return std::ssize(moment) ==
+             array.shape(p.shape).elements() * bytes_of(array.type(state.type));
     };
-    require(std::ranges::all_of(p.moments, is_whole) &&
+    require(std::ranges::equal(p.moments, method.state, is_whole) &&
                 (p.values.empty() || std::ssize(p.values) == p.shape.elements()),
             "the state's arrays of '", p.name, "' do not have the size of ", p.shape);
   }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "kernels/spec/plan.hpp"
 #include "kernels/view.hpp"
+#include "muonbench/spec/plan.hpp"
 
 namespace muonbench {
 

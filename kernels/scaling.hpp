@@ -4,8 +4,8 @@
 #include <cstdint>
 
 #include "kernels/host_device.hpp"
-#include "kernels/spec/newton_schulz.hpp"
 #include "kernels/view.hpp"
+#include "muonbench/spec/newton_schulz.hpp"
 
 namespace muonbench {
 

@@ -2,16 +2,12 @@
 
 #include <cstddef>
 
-#include "kernels/optimizers/momentum.hpp"
-#include "kernels/optimizers/rules.hpp"
-#include "kernels/spec/precision.hpp"
-#include "kernels/spec/shape.hpp"
+#include "kernels/optimizers/optimizers.hpp"
 
 namespace muonbench {
 
-inline int state_count(const UpdateRule& rule) {
-  return std::visit([]<class Rule>(Tag<Rule>) { return Rule::state_count; }, rule);
-}
+template <class Rule>
+inline constexpr bool reads_direction = std::is_base_of_v<DirectionRule, Rule>;
 
 /// Spares a rule that has no state a copy of its loop for each type of state.
 template <class Rule, class State>
@@ -26,6 +22,8 @@ struct UpdateTensors {
   const void* grad = nullptr;
   void* first_state = nullptr;
   void* second_state = nullptr;
+  void* direction = nullptr;  ///< of a matrix optimizer: what goes into Newton-Schulz or comes out
+  Storage direction_type = Storage::fp32;
 
   [[nodiscard]] UpdateTensors slice(Index first, Index length) const {
     const auto from = [first](const void* array, Storage stored) -> void* {
@@ -39,13 +37,15 @@ struct UpdateTensors {
             from(param, type),
             from(grad, type),
             from(first_state, state_type),
-            from(second_state, state_type)};
+            from(second_state, state_type),
+            from(direction, direction_type),
+            direction_type};
   }
 };
 
 /// Any number of tensors, cut to a size that a block of threads can take, so that they all share
 /// one launch and no sum depends on the number of threads.
-struct Pieces {
+struct TensorChunks {
   static constexpr Index longest = 1 << 14;
 
   const UpdateTensors* list = nullptr;  ///< in device memory
@@ -53,34 +53,39 @@ struct Pieces {
   Storage type = Storage::fp32;
   Storage state_type = Storage::fp32;
 
-  [[nodiscard]] Pieces slice(Index first, Index length) const {
+  [[nodiscard]] TensorChunks slice(Index first, Index length) const {
     return {list + first, length, type, state_type};
   }
 };
 
-/// One fused pass of an element-wise rule, over `tensors` or else over `pieces`.
+/// What the passes of one step share.
+struct StepContext {
+  StepClock* clock = nullptr;
+  bool starts_step = true;             ///< this pass advances the clock first
+  const double* grad_scale = nullptr;  ///< in device memory: what gradients are multiplied by
+};
+
+/// One fused pass of an element-wise rule, over `tensors` or else over `chunks`.
 struct Update {
   UpdateRule rule;
   Hyperparameters hyperparameters;
   UpdateTensors tensors;
-  StepClock* clock = nullptr;
-  bool starts_step = true;  ///< it advances the clock first
-  Pieces pieces{};
-  const double* grad_scale = nullptr;  ///< in device memory: what gradients are multiplied by
+  TensorChunks chunks{};
+  StepContext step{};
 
-  [[nodiscard]] Storage type() const { return pieces.count > 0 ? pieces.type : tensors.type; }
+  [[nodiscard]] Storage type() const { return chunks.count > 0 ? chunks.type : tensors.type; }
   [[nodiscard]] Storage state_type() const {
-    return pieces.count > 0 ? pieces.state_type : tensors.state_type;
+    return chunks.count > 0 ? chunks.state_type : tensors.state_type;
   }
 };
 
-/// Muon's first pass, on fp32 parameters. It advances the momentum in each piece's first state,
-/// writes the direction to its second state as fp32, and sums its squares on the way.
-struct Blend {
-  Momentum momentum;
-  Pieces pieces;
-  const double* grad_scale = nullptr;
-  double* squares = nullptr;  ///< one for each piece
+/// A matrix optimizer's first pass. It advances the momentum in each chunk's first state, writes
+/// the direction, and sums its squares on the way. The direction is fp32, or bf16 on a GPU.
+struct MomentumPass {
+  Hyperparameters hyperparameters;
+  TensorChunks chunks;
+  StepContext step{};
+  double* squares = nullptr;  ///< one for each chunk
 };
 
 }  // namespace muonbench

@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <utility>
 
-#include "kernels/spec/precision.hpp"
-#include "kernels/spec/shape.hpp"
+#include "muonbench/spec/precision.hpp"
+#include "muonbench/spec/shape.hpp"
 
 namespace muonbench {
 

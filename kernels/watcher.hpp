@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "kernels/device.hpp"
-#include "kernels/spec/newton_schulz.hpp"
+#include "muonbench/spec/newton_schulz.hpp"
 
 namespace muonbench {
 

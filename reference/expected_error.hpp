@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "kernels/spec/newton_schulz.hpp"
+#include "muonbench/spec/newton_schulz.hpp"
 
 // The polar error of a result, rounding included, from the singular values of its input.
 

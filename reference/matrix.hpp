@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "kernels/spec/shape.hpp"
+#include "muonbench/spec/shape.hpp"
 
 namespace muonbench::reference {
 

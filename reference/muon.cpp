@@ -54,6 +54,8 @@ MuonPath follow_muon(const MuonModel& model, const Matrix& start,
   MuonPath path{.direction = Matrix(shape.short_side(), shape.long_side()),
                 .momentum = Matrix(shape.rows, shape.cols)};
 
+  Matrix second_moment = model.rescale != nullptr ? path.momentum : Matrix();
+
   for (int step = 0; const std::vector<float>& g : gradients) {
     const double share = lr_share(h.schedule, ++step);
     const bool coupled = h.decay == Decay::coupled;
@@ -68,14 +70,20 @@ MuonPath follow_muon(const MuonModel& model, const Matrix& start,
     MatrixTruth truth(x, shape.rows, shape.cols, Storage::fp32);
     const ExactResult exact = truth.exact(model.newton_schulz);
     if (options.observe) options.observe(step, truth, exact);
-    const Matrix o = options.emulation_seed ? emulate(exact, *options.emulation_seed + step)
-                                            : exact.basis->with_values(exact.values);
+    Matrix o = options.emulation_seed ? emulate(exact, *options.emulation_seed + step)
+                                      : exact.basis->with_values(exact.values);
+    if (model.rescale != nullptr) {
+      o = turned(std::move(o));
+      model.rescale(o, second_moment, h);
+      o = turned(std::move(o));
+    }
     for (std::size_t i = 0; i < x.size(); ++i)
       path.direction.values[i] = decay * path.direction.values[i] + share * o.values[i];
     path.kept *= decay;
 
     const Prediction prediction = prediction_for(model, truth, exact);
-    const double error = share * prediction.total() * norm(exact.values);
+    const double error =
+        share * prediction.total() * norm(model.rescale != nullptr ? o.values : exact.values);
     path.summed_error = std::fabs(decay) * path.summed_error + error;
     path.typical_error = std::hypot(decay * path.typical_error, error);
     path.gain_limit = std::max(path.gain_limit, prediction.gain_limit());

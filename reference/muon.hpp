@@ -3,8 +3,9 @@
 #include <functional>
 #include <optional>
 
-#include "kernels/spec/hyperparameters.hpp"
+#include "muonbench/spec/hyperparameters.hpp"
 #include "reference/matrix_truth.hpp"
+#include "reference/optimizers.hpp"
 
 namespace muonbench::reference {
 
@@ -12,6 +13,7 @@ struct MuonModel {
   NewtonSchulzSpec newton_schulz;
   Hyperparameters hyperparameters;
   Storage state_type = Storage::fp32;
+  Rescale rescale = nullptr;
 };
 
 /// Where one matrix's Muon steps lead: p = kept * p0 - lr * scale * direction. Matrices are in

@@ -18,9 +18,17 @@ double scale_for_row(const Normalisation& rule, double row_sum) {
 
 Normalised normalise(std::span<const double> singular_values, const Normalisation& rule) {
   Normalised result{{singular_values.begin(), singular_values.end()}};
-  if (rule.norm == Norm::none) return result;
-
-  const double power = rule.norm == Norm::schatten4 ? 4 : 2;
+  double power = 2;
+  switch (rule.norm) {
+    case Norm::none:
+      return result;
+    case Norm::schatten4:
+      power = 4;
+      break;
+    case Norm::frobenius:
+    case Norm::aol:
+      break;
+  }
   double sum = 0;
   for (const double s : singular_values) sum += std::pow(s, power);
   const double size = std::pow(sum, 1 / power);

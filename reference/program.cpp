@@ -12,10 +12,14 @@ class Writer {
 
   Program write(double prescale) && {
     normalise(prescale);
-    if (spec_.variant == Variant::gram) {
-      gram_steps();
-    } else {
-      direct_steps();
+    switch (spec_.variant) {
+      case Variant::standard:
+      case Variant::symmetric:
+        direct_steps();
+        break;
+      case Variant::gram:
+        gram_steps();
+        break;
     }
     return std::move(program_);
   }
@@ -37,17 +41,20 @@ class Writer {
   }
 
   void normalise(double prescale) {
-    const Norm norm = spec_.normalisation.norm;
-    if (norm == Norm::schatten4) {
-      cast({.out = x, .left = input, .alpha = prescale});
-      product({.out = r, .left = x, .right = x});
-      cast({.out = r,
-            .left = r,
-            .alpha = 1 / (prescale * prescale),
-            .symmetric = spec_.variant != Variant::standard});
-      cast({.out = x, .left = input, .depth = program_.length, .tf32 = tf32()});
-    } else {
-      cast({.out = x, .left = input, .depth = norm == Norm::aol ? program_.length : 0});
+    switch (spec_.normalisation.norm) {
+      case Norm::frobenius:
+      case Norm::none:
+        return cast({.out = x, .left = input});
+      case Norm::aol:
+        return cast({.out = x, .left = input, .depth = program_.length});
+      case Norm::schatten4:
+        cast({.out = x, .left = input, .alpha = prescale});
+        product({.out = r, .left = x, .right = x});
+        cast({.out = r,
+              .left = r,
+              .alpha = 1 / (prescale * prescale),
+              .symmetric = spec_.variant != Variant::standard});
+        cast({.out = x, .left = input, .depth = program_.length, .tf32 = tf32()});
     }
   }
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "kernels/spec/newton_schulz.hpp"
+#include "muonbench/spec/newton_schulz.hpp"
 
 // The reference's own account of what a right kernel does: every matrix that it stores, in order.
 // The checks compare our kernels with it, and the rounding models run it.

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "kernels/spec/precision.hpp"
+#include "muonbench/spec/precision.hpp"
 
 namespace muonbench::reference {
 
@@ -22,8 +22,15 @@ inline constexpr Format bf16_format{0x1p-8, 0x1p-133, 0x1.FEp127};
 inline constexpr Format fp16_format{0x1p-11, 0x1p-24, 65504};
 
 constexpr const Format& format_of(Storage storage) {
-  if (storage == Storage::bf16) return bf16_format;
-  return storage == Storage::fp16 ? fp16_format : fp32_format;
+  switch (storage) {
+    case Storage::bf16:
+      return bf16_format;
+    case Storage::fp16:
+      return fp16_format;
+    case Storage::fp32:
+      break;
+  }
+  return fp32_format;
 }
 
 /// The unit roundoff of what a product's operands are held to.

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "kernels/spec/schedule.hpp"
+#include "muonbench/spec/schedule.hpp"
 
 // What a schedule does to one singular value: f, all of its steps composed.
 

@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "kernels/spec/newton_schulz.hpp"
+#include "muonbench/spec/newton_schulz.hpp"
 #include "reference/matrix.hpp"
 
 // What the singular values alone say of a result.

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "kernels/spec/hyperparameters.hpp"
+#include "muonbench/spec/hyperparameters.hpp"
 
 namespace muonbench::reference {
 

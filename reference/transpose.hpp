@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/spec/shape.hpp"
+#include "muonbench/spec/shape.hpp"
 
 namespace muonbench::reference {
 

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "kernels/spec/hyperparameters.hpp"
+#include "muonbench/spec/hyperparameters.hpp"
 #include "reference/bounded.hpp"
 
 // A distance from the fp64 result cannot judge an element-wise optimizer: a kernel that does
@@ -26,29 +26,5 @@ struct StepSettings {
 };
 
 using UpdateStep = void (*)(Element& element, const Bounded& g, const StepSettings& s);
-
-inline void adamw_step(Element& element, const Bounded& g, const StepSettings& s) {
-  auto& [m, v] = element.state;
-  m = s.beta1 * m + (1 - s.beta1) * g;
-  v = s.beta2 * v + (1 - s.beta2) * g * g;
-  const Bounded step = s.lr / s.bias1 * (m / (sqrt(v) / sqrt(s.bias2) + s.eps));
-  element.p = element.p * (1 - s.lr * s.weight_decay) - step;
-}
-
-inline void lion_step(Element& element, const Bounded& g, const StepSettings& s) {
-  Bounded& m = element.state[0];
-  const Bounded step = s.lr * sign(s.beta1 * m + (1 - s.beta1) * g);
-  element.p = element.p * (1 - s.lr * s.weight_decay) - step;
-  m = s.beta2 * m + (1 - s.beta2) * g;
-}
-
-inline void sgd_step(Element& element, const Bounded& g, const StepSettings& s) {
-  Bounded& m = element.state[0];
-  Bounded fresh = s.coupled ? g + s.weight_decay * element.p : g;
-  if (s.averages) fresh = (1 - s.momentum) * fresh;
-  m = s.momentum * m + fresh;
-  if (!s.coupled) element.p = element.p * (1 - s.lr * s.weight_decay);
-  element.p = element.p - s.lr * (s.nesterov ? s.momentum * m + fresh : m);
-}
 
 }  // namespace muonbench::reference

@@ -73,7 +73,7 @@ def prepare(folder: Path) -> None:
             continue
         (folder / build).mkdir(parents=True, exist_ok=True)
         (folder / build / "suite.toml").write_text(SUITE)
-        includes = [f"-I{ROOT / part}" for part in ("harness/subjects", "docs/examples")]
+        includes = [f"-I{ROOT / part}" for part in ("kernels/include/muonbench", "docs/examples")]
         flags = f"-O2 -shared -fPIC -DSLOWDOWN={slowdown} -xc - -lopenblas -lm -o kernel.so"
         subprocess.run(
             ["cc", *includes, *flags.split()], input=KERNEL.encode(), cwd=folder / build, check=True

@@ -172,7 +172,7 @@ def compile_library(body, version=1):
           return MUONBENCH_OK;
         }}
         void muonbench_release(void* plan) {{}}""")
-    include = f"-I{ROOT}/harness/subjects"
+    include = f"-I{ROOT}/kernels/include/muonbench"
     subprocess.run(["cc", "-shared", "-fPIC", include, "k.c", "-o", "k.so"], check=True)
 
 

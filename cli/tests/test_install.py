@@ -3,7 +3,7 @@ import re
 import subprocess
 
 import pytest
-from conftest import BUILD, ROOT
+from conftest import BUILD, DATA, ROOT
 
 CACHE = dict(re.findall(r"^(\w+):\w+=(.*)$", (BUILD / "CMakeCache.txt").read_text(), re.M))
 CMAKE, COMPILER = CACHE["CMAKE_COMMAND"], CACHE["CMAKE_CXX_COMPILER"]
@@ -45,7 +45,7 @@ def test_the_library_exports_only_its_public_functions(prefix):
     symbols = output_of("nm", "-DC", "--defined-only", library)
     assert set(re.findall(r" [^A] ([^(@\n]+)", symbols)) == {
         f"muonbench::{name}"
-        for name in ["load_state", "save_state"]
+        for name in ["load_state", "save_state", "muon_variant"]
         + [f"Optimizer::{member}" for member in ["Optimizer", "~Optimizer", "operator="]]
         + [
             f"Optimizer::{call}"
@@ -61,9 +61,12 @@ def test_the_headers_include_only_each_other(prefix):
     assert (prefix / "include/muonbench/muonbench_kernel.h").exists()
 
 
-def test_the_example_builds_against_the_package_and_learns(prefix):
+@pytest.mark.parametrize(
+    "examples", [ROOT / "docs/examples", DATA / "release-1"], ids=["now", "released"]
+)
+def test_the_example_builds_against_the_package_and_learns(prefix, examples):
     options = [f"-DCMAKE_PREFIX_PATH={prefix}", f"-DCMAKE_CXX_COMPILER={COMPILER}"]
-    source = ROOT / "docs/examples/muon_step"
+    source = examples / "muon_step"
     output_of(CMAKE, "-S", source, "-B", "example", "-G", CACHE["CMAKE_GENERATOR"], *options)
     output_of(CMAKE, "--build", "example")
     losses = [float(line.split()[-1]) for line in output_of("example/muon_step").splitlines()]

@@ -6,6 +6,7 @@ import pytest
 from conftest import ROOT
 
 BUILT_ON_THE_REST = ["coeffs", "compare", "export", "ranks", "train"]
+FILE_HANDLING = ("kernels/state/", "kernels/support/")
 VENDORS = {
     "kernels/cuda/": r"<(cuda|cublas|nvtx|nvml)|\"kernels/cuda/",
     "kernels/mpi/": r"<mpi",
@@ -17,14 +18,18 @@ def is_allowed(source, include):
         return False
     if include.startswith("<"):
         knows_files = re.match(r"<(nlohmann|toml|CLI|fmt)", include)
-        return not (knows_files and source.startswith(("kernels/", "reference/")))
+        return not (
+            knows_files
+            and source.startswith(("kernels/", "reference/"))
+            and not source.startswith(FILE_HANDLING)
+        )
     target = include.strip('"')
-    if source.startswith("kernels/spec/"):
-        return target.startswith("kernels/spec/")
+    if source.startswith("kernels/include/"):
+        return target.startswith("muonbench/")
     if source.startswith("kernels/"):
-        return target.startswith("kernels/")
+        return target.startswith(("kernels/", "muonbench/"))
     if source.startswith("reference/"):
-        return target.startswith(("reference/", "kernels/spec/"))
+        return target.startswith(("reference/", "muonbench/spec/"))
     if source.startswith("harness/"):
         job = next((j for j in BUILT_ON_THE_REST if target.startswith(f"harness/{j}/")), None)
         return not target.startswith("cli/") and (
@@ -54,7 +59,7 @@ def test_every_include_points_the_right_way():
     [
         ("kernels/device.hpp", '"harness/support/text.hpp"'),
         ("kernels/device.hpp", '"reference/matrix.hpp"'),
-        ("kernels/spec/plan.hpp", '"kernels/device.hpp"'),
+        ("kernels/include/muonbench/spec/plan.hpp", '"kernels/device.hpp"'),
         ("kernels/cpu/sgemm.cpp", "<nlohmann/json.hpp>"),
         ("reference/muon.cpp", '"kernels/optimizers/momentum.hpp"'),
         ("harness/run/trial.cpp", '"cli/command.hpp"'),

@@ -1,7 +1,8 @@
 // Lion in fp32 as a subject for muonbench. From the repository's root:
 //
-//   nvcc -shared -Xcompiler -fPIC -Iharness/subjects docs/examples/cuda_kernel.cu -o mine.so
-//   build/muonbench run --device cuda --kernel lion --impl builtin,./mine.so --shape 100000000
+//   nvcc -shared -Xcompiler -fPIC -Ikernels/include/muonbench docs/examples/cuda_kernel.cu -o
+//   mine.so build/muonbench run --device cuda --kernel lion --impl builtin,./mine.so --shape
+//   100000000
 
 #include <cstdio>
 #include <string_view>

@@ -47,7 +47,7 @@ jobs:
       - name: Build both kernels
         run: |
           for side in base new; do
-            cc -O2 -shared -fPIC -Imuonbench/harness/subjects "$side/kernel.c" -lopenblas -lm \
+            cc -O2 -shared -fPIC -Imuonbench/kernels/include/muonbench "$side/kernel.c" -lopenblas -lm \
               -o "$side/kernel.so"
           done
 

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "kernels/spec/schedule.hpp"
+#include "muonbench/spec/schedule.hpp"
 
 namespace muonbench::coeffs {
 

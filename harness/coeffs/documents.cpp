@@ -71,12 +71,12 @@ Json json(const Standing& s) {
                          {"estimated_polar_error", score.estimated},
                          {"measured_polar_error", json(score.measured)}});
   }
-  return {{"coeffs", c.coeffs->name},
-          {"id", s.sets.empty() ? Json(c.coeffs->id()) : Json()},
-          {"steps", c.steps},
+  return {{"coeffs", c.coeffs().name},
+          {"id", s.sets.empty() ? Json(c.coeffs().id()) : Json()},
+          {"steps", c.steps()},
           {"dtype", name_of(precision_names, c.dtype)},
-          {"variant", name_of(variant_names, c.variant)},
-          {"normalize", name_of(norm_names, c.norm)},
+          {"variant", name_of(variant_names, c.recurrence().variant)},
+          {"normalize", name_of(all_norms, c.norm())},
           {"flops", s.flops},
           {"method_error", s.mean(&Score::method_error)},
           {"estimated_polar_error", s.mean(&Score::estimated)},

@@ -9,7 +9,7 @@
 #include <nlopt.h>
 
 #include "harness/support/interrupt.hpp"
-#include "harness/support/text.hpp"
+#include "kernels/support/text.hpp"
 #include "reference/schedule_analysis.hpp"
 
 // The scale between two steps is free, so each step is sought as a shape: an odd polynomial that

@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "harness/support/text.hpp"
+#include "kernels/support/text.hpp"
 
 namespace muonbench::coeffs {
 namespace {

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "harness/coeffs/kernel_run.hpp"
-#include "harness/support/text.hpp"
+#include "kernels/support/text.hpp"
 #include "reference/rounding.hpp"
 
 namespace muonbench::coeffs {
@@ -65,7 +65,8 @@ std::vector<Warning> hazards_of(const Profile& p) {
 
 Profile profile_of(const std::vector<Case>& choices, Interval inputs, Device& device) {
   const Case& first = choices.front();
-  Profile p{*first.coeffs, first.extend(), first.newton_schulz().schedule, inputs};
+  Profile p{first.coeffs(), first.recurrence().extend_rule(), first.newton_schulz().schedule,
+            inputs};
   for (const Coefficients& step : p.schedule)
     p.outputs.push_back(reference::image(step, p.range()));
   p.slope_at_zero = reference::slope_at_zero(p.schedule);

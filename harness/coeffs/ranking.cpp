@@ -34,7 +34,8 @@ bool promote(Field field, std::size_t count, Key key) {
 std::vector<Field> heats_of(const Field& field) {
   std::map<std::tuple<Precision, int, std::optional<Variant>, Norm>, Field> by_kind;
   for (Standing* s : field)
-    by_kind[{s->choice.dtype, s->choice.steps, s->choice.variant, s->choice.norm}].push_back(s);
+    by_kind[{s->choice.dtype, s->choice.steps(), s->choice.recurrence().variant, s->choice.norm()}]
+        .push_back(s);
   std::vector<Field> heats;
   for (const auto& [kind, heat] : by_kind) heats.push_back(heat);
   return heats;
@@ -74,7 +75,7 @@ std::vector<const Standing*> Ranking::best_at_each_step_count(Precision dtype) c
   std::vector<const Standing*> best;
   for (const Standing& standing : standings) {
     if (standing.choice.dtype != dtype || !is_proven(standing)) continue;
-    if (best.empty() || best.back()->choice.steps != standing.choice.steps)
+    if (best.empty() || best.back()->choice.steps() != standing.choice.steps())
       best.push_back(&standing);
   }
   return best;
@@ -101,7 +102,7 @@ Ranking rank(std::vector<Standing> entrants, const Sample& sample, const Ranking
   Field field;
   for (std::size_t done = 0; Standing& standing : ranking.standings) {
     throw_if_interrupted();
-    observer(done++, ranking.standings.size(), "rank-1 test of " + standing.choice.coeffs->name);
+    observer(done++, ranking.standings.size(), "rank-1 test of " + standing.choice.coeffs().name);
     estimate(standing, sample, device);
     if (!standing.is_finalist) field.push_back(&standing);
   }
@@ -112,7 +113,7 @@ Ranking rank(std::vector<Standing> entrants, const Sample& sample, const Ranking
   } while (choose_finalists(field, ranking));
 
   std::ranges::stable_sort(ranking.standings, {}, [](const Standing& s) {
-    return std::tuple(s.choice.dtype, s.choice.steps, s.mean_polar_error());
+    return std::tuple(s.choice.dtype, s.choice.steps(), s.mean_polar_error());
   });
   return ranking;
 }

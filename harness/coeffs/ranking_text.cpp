@@ -6,7 +6,7 @@
 #include "harness/coeffs/optimise.hpp"
 #include "harness/coeffs/text.hpp"
 #include "harness/support/format.hpp"
-#include "harness/support/text.hpp"
+#include "kernels/support/text.hpp"
 
 namespace muonbench::coeffs {
 namespace {
@@ -32,13 +32,13 @@ std::string introduction(const Sample& sample, const DeviceInfo& device) {
 
 // The variant and the normalisation get a column only where they vary.
 std::string table_of(const Standings& standings, const Ranking& ranking) {
-  const auto varies = [&](auto Case::* axis) {
+  const auto varies = [&](auto axis) {
     return std::ranges::any_of(ranking.standings, [&](const Standing& s) {
-      return s.choice.*axis != ranking.standings.front().choice.*axis;
+      return axis(s.choice) != axis(ranking.standings.front().choice);
     });
   };
-  const bool variants = varies(&Case::variant);
-  const bool norms = varies(&Case::norm);
+  const bool variants = varies([](const Case& c) { return c.recurrence().variant; });
+  const bool norms = varies(std::mem_fn(&Case::norm));
   std::vector<Row> rows{{"steps", "set", variants ? "variant" : "", norms ? "normalize" : "",
                          "GFLOP", "method_error", "polar_error", "worst"}};
   for (const Standing* s : standings) {
@@ -46,11 +46,12 @@ std::string table_of(const Standings& standings, const Ranking& ranking) {
     const std::string mark = s->is_measured() ? "" : "~";
     std::string remark = s->reverses_sign ? "sign_reversed" : "";
     if (!s->instability.empty()) remark = "unstable: " + s->instability;
-    rows.push_back(
-        {std::to_string(c.steps), c.coeffs->name, variants ? name_of(variant_names, c.variant) : "",
-         norms ? name_of(norm_names, c.norm) : "", gflop_text(s->flops),
-         error_text(s->mean(&Score::method_error)), mark + error_text(s->mean_polar_error()),
-         mark + error_text(s->worst_polar_error()), remark});
+    rows.push_back({std::to_string(c.steps()), c.coeffs().name,
+                    variants ? name_of(variant_names, c.recurrence().variant) : "",
+                    norms ? name_of(all_norms, c.norm()) : "", gflop_text(s->flops),
+                    error_text(s->mean(&Score::method_error)),
+                    mark + error_text(s->mean_polar_error()),
+                    mark + error_text(s->worst_polar_error()), remark});
   }
   return aligned(rows, "><<<>>>><");
 }
@@ -65,9 +66,10 @@ Standings all_in(const Ranking& ranking, Precision dtype) {
 
 std::string choice_text(const Case& c) {
   std::string text =
-      fmt::format("{} with {}", printable(c.coeffs->name), counted(c.steps, "step", "steps"));
-  if (c.variant) text += ", --variant " + name_of(variant_names, c.variant);
-  if (c.norm != Norm::frobenius) text += ", --normalize " + name_of(norm_names, c.norm);
+      fmt::format("{} with {}", printable(c.coeffs().name), counted(c.steps(), "step", "steps"));
+  if (c.recurrence().variant)
+    text += ", --variant " + name_of(variant_names, c.recurrence().variant);
+  if (c.norm() != Norm::frobenius) text += ", --normalize " + name_of(all_norms, c.norm());
   return text;
 }
 
@@ -100,7 +102,7 @@ std::string compared(const Standing& ours, const Standing* rival) {
   if (rival == nullptr) return error_text(error);
   const double change = error / rival->mean_polar_error() - 1;
   return fmt::format("{}, {:.1f}% {} {}", error_text(error), 100 * std::fabs(change),
-                     change < 0 ? "below" : "above", printable(rival->choice.coeffs->name));
+                     change < 0 ? "below" : "above", printable(rival->choice.coeffs().name));
 }
 
 }  // namespace

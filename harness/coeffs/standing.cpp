@@ -7,7 +7,7 @@
 
 #include "harness/coeffs/kernel_run.hpp"
 #include "harness/support/interrupt.hpp"
-#include "harness/support/text.hpp"
+#include "kernels/support/text.hpp"
 #include "reference/matrix_truth.hpp"
 #include "reference/schedule_analysis.hpp"
 #include "reference/spectrum.hpp"
@@ -41,7 +41,7 @@ void note_blow_up(Standing& standing, const SampledMatrix& matrix, const std::st
 
 Score estimate_one(Standing& standing, const Sample& sample, std::size_t position) {
   const SampledMatrix& matrix = sample.matrices[position];
-  const reference::Spectrum& spectrum = matrix.spectra.at(standing.choice.norm);
+  const reference::Spectrum& spectrum = matrix.spectra.at(standing.choice.norm());
   const NewtonSchulzSpec spec = standing.spec_for(sample, position);
   const std::vector<double> exact = reference::apply(spec.schedule, spectrum.values);
   const auto blows_up = [&](double f) {
@@ -71,7 +71,7 @@ double run_and_measure(Device& device, const NewtonSchulzSpec& spec, const Sampl
 
 NewtonSchulzSpec Standing::spec_for(const Sample& sample, std::size_t matrix) const {
   Case c = choice;
-  if (!sets.empty()) c.coeffs = sets[matrix];
+  if (!sets.empty()) c.recurrence().coeffs = sets[matrix];
   return spec_on(c, sample.matrices[matrix].shape());
 }
 
@@ -123,7 +123,7 @@ void estimate(Standing& standing, const Sample& sample, Device& device) {
   for (const Shape& shape : sample.population) standing.flops += flops_of(spec_on(choice, shape));
 
   standing.rank_one_blow_ups = rank_one_blow_ups(
-      device, choice, choice.norm == Norm::none ? sample.largest_value(Norm::none) : 1);
+      device, choice, choice.norm() == Norm::none ? sample.largest_value(Norm::none) : 1);
   if (standing.rank_one_blow_ups > 0 && standing.instability.empty()) {
     standing.instability = fmt::format("{} of {} matrices of rank 1 blow up",
                                        standing.rank_one_blow_ups, rank_one_trials);
@@ -147,7 +147,7 @@ void measure_finalists(std::vector<Standing>& standings, const Sample& sample, D
       throw_if_interrupted();
       const Case& choice = standing->choice;
       observer(done++, waiting.size() * sample.checked(),
-               fmt::format("{} x{} on {}", choice.coeffs->name, choice.steps, matrix.name()));
+               fmt::format("{} x{} on {}", choice.coeffs().name, choice.steps(), matrix.name()));
       const NewtonSchulzSpec spec = standing->spec_for(sample, i);
       if (!truth)
         truth.emplace(entries, spec.shape.rows, spec.shape.cols, matrix.source->storage());

@@ -6,8 +6,8 @@
 
 #include "harness/compare/accuracy_change.hpp"
 #include "harness/report/hardware.hpp"
-#include "harness/support/errors.hpp"
-#include "harness/support/text.hpp"
+#include "kernels/support/errors.hpp"
+#include "kernels/support/text.hpp"
 
 namespace muonbench {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "harness/subjects/child_process.hpp"
 #include "harness/subjects/python_scripts.hpp"
-#include "harness/support/errors.hpp"
+#include "kernels/support/errors.hpp"
 
 namespace muonbench {
 namespace {

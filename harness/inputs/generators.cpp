@@ -2,9 +2,9 @@
 
 #include <array>
 
-#include "harness/support/errors.hpp"
-#include "harness/support/names.hpp"
-#include "harness/support/text.hpp"
+#include "kernels/support/errors.hpp"
+#include "kernels/support/names.hpp"
+#include "kernels/support/text.hpp"
 #include "reference/matrix.hpp"
 
 namespace muonbench {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels/spec/shape.hpp"
+#include "muonbench/spec/shape.hpp"
 #include "reference/random.hpp"
 
 namespace muonbench {

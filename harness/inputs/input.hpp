@@ -3,9 +3,9 @@
 #include <memory>
 
 #include "harness/inputs/generators.hpp"
-#include "harness/inputs/routed_model.hpp"
+#include "harness/inputs/models/routed_model.hpp"
 #include "harness/inputs/tensor_file.hpp"
-#include "kernels/spec/precision.hpp"
+#include "muonbench/spec/precision.hpp"
 
 namespace muonbench {
 

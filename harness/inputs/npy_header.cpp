@@ -1,7 +1,7 @@
-#include "harness/inputs/tensor_header.hpp"
-#include "harness/support/errors.hpp"
-#include "harness/support/text.hpp"
 #include "harness/support/text_file.hpp"
+#include "kernels/state/tensor_header.hpp"
+#include "kernels/support/errors.hpp"
+#include "kernels/support/text.hpp"
 
 // The header is a Python literal: {'descr': '<f4', 'fortran_order': False, 'shape': (3, 4), }
 

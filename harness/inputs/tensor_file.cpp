@@ -11,8 +11,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "harness/support/errors.hpp"
-#include "harness/support/text.hpp"
+#include "kernels/support/errors.hpp"
+#include "kernels/support/text.hpp"
 #include "reference/rounding.hpp"
 
 namespace muonbench {
@@ -199,10 +199,6 @@ void write_npy(const std::filesystem::path& path, const std::vector<Index>& dims
   if (!file)
     throw std::runtime_error(
         fmt::format("cannot write {}: {}", path.string(), std::strerror(errno)));
-}
-
-std::string dims_text(const std::vector<Index>& dims) {
-  return dims.empty() ? "a scalar" : fmt::format("{}", fmt::join(dims, "x"));
 }
 
 }  // namespace muonbench

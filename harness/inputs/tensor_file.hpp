@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <span>
 
-#include "harness/inputs/tensor_header.hpp"
+#include "kernels/state/tensor_header.hpp"
 
 namespace muonbench {
 
@@ -34,7 +34,5 @@ class TensorFile {
 /// Writes a version 1 .npy file of fp32.
 void write_npy(const std::filesystem::path& path, const std::vector<Index>& dims,
                std::span<const float> values);
-
-std::string dims_text(const std::vector<Index>& dims);
 
 }  // namespace muonbench

@@ -6,10 +6,10 @@
 #include <fmt/core.h>
 
 #include "harness/measure/scratch_product.hpp"
-#include "harness/support/errors.hpp"
 #include "harness/support/interrupt.hpp"
 #include "harness/support/stopwatch.hpp"
 #include "harness/sweep/parts.hpp"
+#include "kernels/support/errors.hpp"
 
 namespace muonbench {
 namespace {
@@ -18,7 +18,7 @@ std::string key_of(const Case& c, const DeviceInfo& device, const Product& p) {
   return fmt::format("{}:{} {}x{}x{}x{} {} {} {} {} {} {}", device.kind, device.ordinal,
                      p.out.batch, p.out.rows, p.out.cols, p.depth(), static_cast<int>(p.precision),
                      static_cast<int>(p.role), p.symmetric, p.left.is_transposed,
-                     p.right.is_transposed, name_of(products_names, c.products));
+                     p.right.is_transposed, name_of(products_names, c.recurrence().products));
 }
 
 [[noreturn]] void refuse(Products wanted, std::string_view reason) {
@@ -148,7 +148,7 @@ Tuning Tuner::plan_for(Device& device, const Case& c, const Input& input, bool m
   for (const Product& product : scratch.products())
     examples.insert_or_assign(product.role, product.with_stored_output());
 
-  const Products wanted = c.products.value_or(Products::library);
+  const Products wanted = c.recurrence().products.value_or(Products::library);
   for (const auto& [role, product] : examples) {
     const std::vector<ProductPlan> plans = wanted_for(device, product, wanted).candidates(product);
     if (plans.empty()) refuse(wanted, "the library has no algorithm for it");
@@ -160,7 +160,8 @@ Tuning Tuner::plan_for(Device& device, const Case& c, const Input& input, bool m
 
   for (const auto& [role, product] : examples) {
     const std::string key = key_of(c, device.info(), product);
-    if (!choices_.contains(key)) choices_.emplace(key, race(device, product, c.products));
+    if (!choices_.contains(key))
+      choices_.emplace(key, race(device, product, c.recurrence().products));
     const Choice& choice = choices_.at(key);
     plan.of(role) = choice.plan;
     if (tuning.rejection.empty()) tuning.rejection = choice.rejection;

@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <utility>
 
-#include "harness/support/text.hpp"
+#include "kernels/support/text.hpp"
 
 namespace muonbench {
 

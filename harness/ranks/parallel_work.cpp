@@ -5,8 +5,8 @@
 #include <fmt/core.h>
 
 #include "harness/subjects/shards.hpp"
-#include "harness/support/errors.hpp"
 #include "harness/support/stopwatch.hpp"
+#include "kernels/support/errors.hpp"
 
 namespace muonbench {
 namespace {

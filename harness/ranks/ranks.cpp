@@ -7,7 +7,7 @@
 
 #include "harness/ranks/launch.hpp"
 #include "harness/report/context.hpp"
-#include "harness/support/errors.hpp"
+#include "kernels/support/errors.hpp"
 
 namespace muonbench {
 namespace {

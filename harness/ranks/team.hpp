@@ -3,7 +3,7 @@
 #include <cstring>
 #include <memory>
 
-#include "harness/sweep/vocabulary.hpp"
+#include "harness/sweep/settings.hpp"
 #include "kernels/collectives.hpp"
 
 namespace muonbench {

@@ -9,8 +9,8 @@
 #include "harness/run/runner.hpp"
 #include "harness/run/trial.hpp"
 #include "harness/support/interrupt.hpp"
-#include "harness/support/text.hpp"
 #include "harness/sweep/parts.hpp"
+#include "kernels/support/text.hpp"
 
 namespace muonbench {
 namespace {

@@ -6,7 +6,7 @@
 #include <fmt/core.h>
 
 #include "harness/support/format.hpp"
-#include "harness/support/text.hpp"
+#include "kernels/support/text.hpp"
 
 namespace muonbench {
 namespace {

@@ -5,9 +5,9 @@
 #include <fstream>
 #include <set>
 
-#include "harness/support/errors.hpp"
-#include "harness/support/text.hpp"
 #include "harness/support/text_file.hpp"
+#include "kernels/support/errors.hpp"
+#include "kernels/support/text.hpp"
 
 namespace muonbench {
 namespace {

@@ -3,7 +3,7 @@
 #include "harness/subjects/library.hpp"
 #include "harness/subjects/python.hpp"
 #include "harness/subjects/summed.hpp"
-#include "harness/support/errors.hpp"
+#include "kernels/support/errors.hpp"
 
 namespace muonbench {
 
@@ -20,9 +20,9 @@ std::unique_ptr<Subject> Bench::subject_for(const std::vector<PlannedPart>& part
   const Case& c = parts.front().c;
   if (c.is_parallel()) return options_.parallel_subject(device(c), parts, input);
   if (c.implementation->is_ours()) return std::make_unique<BuiltinSubject>(device(c), input, parts);
-  const Settings& s = *c.settings;
-  if (c.kernel->is_optimizer() && (s.gradients.accumulate > 1 || s.gradients.clip_norm > 0 ||
-                                   s.warmup_steps > 0 || s.cosine_to || s.total_steps)) {
+  if (const OptimizerJob* job = part_of<OptimizerJob>(c.job);
+      job != nullptr && (job->gradients.accumulate > 1 || job->gradients.clip_norm > 0 ||
+                         job->warmup_steps > 0 || job->cosine_to || job->total_steps)) {
     throw Unsupported(
         "an --impl is given plain steps, with no accumulation, clipping or schedule; turn those "
         "off, or save its trajectory for verify");
@@ -45,7 +45,7 @@ std::unique_ptr<Subject> Bench::foreign_subject(const Case& c, const Input& inpu
 
 double Bench::ceiling_for(const Case& c) {
   Ceilings& ceilings = ceilings_.try_emplace(&device(c), device(c)).first->second;
-  return c.kernel->orthogonalises() ? ceilings.gemm_tflops(c.dtype) : ceilings.copy_gbps();
+  return c.orthogonalises() ? ceilings.gemm_tflops(c.dtype) : ceilings.copy_gbps();
 }
 
 }  // namespace muonbench

@@ -3,11 +3,11 @@
 #include <fmt/core.h>
 
 #include "harness/support/host_memory.hpp"
-#include "harness/support/text.hpp"
 #include "harness/sweep/parts.hpp"
 #include "harness/verify/judge.hpp"
 #include "kernels/step/grouping.hpp"
-#include "kernels/step/muon_step.hpp"
+#include "kernels/step/matrix_step.hpp"
+#include "kernels/support/text.hpp"
 
 namespace muonbench {
 namespace {
@@ -32,20 +32,20 @@ struct Cost {
 };
 
 Cost device_cost(const Case& c, const DeviceInfo& device) {
-  Cost cost{real(2 * bytes_of(c.element_type()) + c.state_bytes_each()) +
+  Cost cost{real(2 * bytes_of(c.element_type())) + c.state_bytes_each() +
             (c.input->micro_batches > 1 ? fp32 : 0)};
   if (c.is_parallel()) {
     // A rank has its share of those, of Muon's directions and of what it is sent. On the CPU the
     // ranks may all be on this machine.
     const double ranks = c.partition.ranks;
     const double gathered = c.partition.mode == Parallel::duplicated ? ranks : 1;
-    if (c.kernel->orthogonalises()) cost.each += (2 + gathered) * fp32;
+    if (c.orthogonalises()) cost.each += (2 + gathered) * fp32;
     cost.each =
         device.is_host ? cost.each + fp32 * (1 + c.input->gradient_count()) : cost.each / ranks;
   }
-  if (!c.kernel->orthogonalises()) return cost;
+  if (!c.orthogonalises()) return cost;
   // Another's kernel may take the whole batch at once.
-  if (!c.implementation->is_ours() && c.kernel->is_muon()) cost.each += 5 * fp32;
+  if (!c.implementation->is_ours() && c.is_matrix_optimizer()) cost.each += 5 * fp32;
   const NewtonSchulzSpec spec = c.newton_schulz();
   // Only a long side that is not transposed away can be so large that its square overflows.
   const double square = real(spec.side()) * real(spec.side());
@@ -53,7 +53,7 @@ Cost device_cost(const Case& c, const DeviceInfo& device) {
     return {cost.each, square * real(spec.shape.batch) * fp32};
   const Plan plan = grouping_for(device, spec, c.settings->workspace_budget());
   const auto workspace =
-      c.kernel->is_muon() ? MuonStep::workspace_bytes : NewtonSchulz::workspace_bytes;
+      c.is_matrix_optimizer() ? MatrixStep::workspace_bytes : NewtonSchulz::workspace_bytes;
   cost.scratch = real(workspace(spec, plan, device.side_multiple));
   if (device.is_host && c.dtype != Precision::fp32)
     cost.scratch += 3 * fp32 * real(plan.group * spec.shape.matrix_elements());
@@ -62,13 +62,14 @@ Cost device_cost(const Case& c, const DeviceInfo& device) {
 
 // Two sets of outputs, and the larger of a decomposition's workspace and the checks' copies.
 Cost judging_cost(const Case& c) {
-  Cost cost{2 * fp32 * (1 + c.kernel->state_count())};
-  if (!c.kernel->orthogonalises()) return cost;
+  Cost cost{2 * fp32 * (1 + real(std::ssize(c.state())))};
+  if (!c.orthogonalises()) return cost;
   const Shape& shape = c.shape();
   const double side = real(c.newton_schulz().side());
-  const double copies = c.kernel->is_muon() ? 10 + c.input->iterations / 2.0 : 3;
-  cost.scratch = fp64 * (copies * real(shape.matrix_elements()) + 3 * side * side) +
-                 (c.norm == Norm::aol && !c.kernel->is_muon() ? decomposition_bytes(shape) : 0);
+  const double copies = c.is_matrix_optimizer() ? 10 + c.input->iterations / 2.0 : 3;
+  cost.scratch =
+      fp64 * (copies * real(shape.matrix_elements()) + 3 * side * side) +
+      (c.norm() == Norm::aol && !c.is_matrix_optimizer() ? decomposition_bytes(shape) : 0);
   return cost;
 }
 

@@ -2,8 +2,8 @@
 
 #include "harness/report/hardware.hpp"
 #include "harness/support/data_files.hpp"
-#include "harness/support/errors.hpp"
-#include "harness/support/text.hpp"
+#include "kernels/support/errors.hpp"
+#include "kernels/support/text.hpp"
 
 namespace muonbench {
 namespace {

@@ -29,8 +29,8 @@ std::vector<Cases> next_timing_batch(Cases cases, const Bench& bench) {
   for (std::size_t taken = 0; taken < wanted && taken < cases.size();
        taken += races.back().size()) {
     const Cases rest = cases.subspan(taken);
-    races.push_back(
-        rest.first(bench.times(rest.front()) ? run_length(rest, std::mem_fn(&Case::race)) : 1));
+    races.push_back(rest.first(
+        bench.times(rest.front()) ? run_length(rest, std::mem_fn(&Case::comparison_key)) : 1));
   }
   return races;
 }

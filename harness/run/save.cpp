@@ -2,7 +2,7 @@
 
 #include <cctype>
 
-#include "harness/support/text.hpp"
+#include "kernels/support/text.hpp"
 
 namespace muonbench {
 

@@ -1,8 +1,8 @@
 #include "harness/run/saved_results.hpp"
 
 #include "harness/run/memory_need.hpp"
-#include "harness/support/errors.hpp"
-#include "harness/support/text.hpp"
+#include "kernels/support/errors.hpp"
+#include "kernels/support/text.hpp"
 
 namespace muonbench {
 namespace {
@@ -45,7 +45,7 @@ const TensorEntry* paired_result(const Case& c, const TensorFile& outputs) {
 Result judge_saved(const Case& c, const TensorFile& outputs, LoadedInput& loaded) {
   Result result{.c = c};
   const TensorEntry* entry = paired_result(c, outputs);
-  if (const std::string obstacle = c.obstacle(); !obstacle.empty()) {
+  if (const std::string obstacle = c.skip_reason(); !obstacle.empty()) {
     result.verdict.worsen(Status::skipped, obstacle);
   } else if (entry == nullptr) {
     result.verdict.worsen(

@@ -7,16 +7,16 @@
 #include "harness/run/memory_need.hpp"
 #include "harness/run/save.hpp"
 #include "harness/subjects/summed.hpp"
-#include "harness/support/errors.hpp"
 #include "harness/support/interrupt.hpp"
+#include "kernels/support/errors.hpp"
 #include "reference/program.hpp"
 
 namespace muonbench {
 namespace {
 
 std::string name_of_part(const Case& part) {
-  if (part.kernel->is_muon()) return dims_text({part.shape().rows, part.shape().cols});
-  return fmt::format("{}'s tensors", part.kernel->name);
+  if (part.is_matrix_optimizer()) return dims_text({part.shape().rows, part.shape().cols});
+  return fmt::format("{}'s tensors", part.kernel_name());
 }
 
 }  // namespace
@@ -25,8 +25,10 @@ const Input& LoadedInput::input() { return input_ ? *input_ : input_.emplace(loa
 
 Verdict LoadedInput::judge(const Case& c, const Outputs& outputs) {
   if (c.input.get() != source_) return Judge(*c.input, input())(c, outputs);  // a model's part
-  return (judge_ ? *judge_ : judge_.emplace(*source_, input()))(c, outputs);
+  return judge()(c, outputs);
 }
+
+Judge& LoadedInput::judge() { return judge_ ? *judge_ : judge_.emplace(*source_, input()); }
 
 double LoadedInput::bytes() const { return input_ ? input_bytes(*source_, judge_.has_value()) : 0; }
 
@@ -98,7 +100,7 @@ bool Trial::prepare_or_skip() {
       device.info().is_host && c.dtype != Precision::fp32 && c.implementation->is_ours();
   result_.emulated = rounds_in_software || (!device.info().has_clock && c.dtype != Precision::fp32);
 
-  std::string reason = c.obstacle();
+  std::string reason = c.skip_reason();
   if (reason.empty()) reason = split_to_fit();
   if (reason.empty() && options.dry_run) reason = dry_run_reason;
   if (!reason.empty()) result_.verdict.worsen(Status::skipped, reason);
@@ -110,12 +112,13 @@ void Trial::count_work(const Subject& subject, const std::vector<PlannedPart>& p
     sum = sum.value_or(0) + amount;
   };
   for (const auto& [c, plan] : parts) {
-    if (c.kernel->orthogonalises())
+    if (c.orthogonalises())
       add(result_.textbook_flops, reference::textbook_flops(c.newton_schulz()));
     // The parameters and the state are read and written, and the gradient is read.
-    const Index each = 3 * bytes_of(c.element_type()) + 2 * c.state_bytes_each();
-    if (!case_->kernel->orthogonalises())
-      add(result_.bytes, static_cast<double>(each * c.shape().elements()));
+    const double each =
+        static_cast<double>(3 * bytes_of(c.element_type())) + 2 * c.state_bytes_each();
+    if (!case_->orthogonalises())
+      add(result_.bytes, each * static_cast<double>(c.shape().elements()));
   }
   if (const auto* ours = dynamic_cast<const BuiltinSubject*>(&subject)) {
     for (const Product& product : ours->products())
@@ -123,7 +126,7 @@ void Trial::count_work(const Subject& subject, const std::vector<PlannedPart>& p
   } else if (case_->implementation->kind == Implementation::Kind::peer) {
     // What a user's kernel runs is unknown.
     for (const PlannedPart& part : parts) {
-      if (part.c.kernel->orthogonalises())
+      if (part.c.orthogonalises())
         add(result_.flops, reference::full_product_flops(part.c.newton_schulz()));
     }
   }
@@ -133,8 +136,14 @@ void Trial::compute_group(const std::vector<PlannedPart>& parts) {
   const Case& c = *case_;
   const RunOptions& options = bench_->options();
   std::vector<Outputs> outputs;
+  const bool measures_steps =
+      options.verify && c.implementation->is_ours() && !c.is_optimizer() && !c.is_parallel();
   {  // The subject's memory is given back before the judge takes its own.
+    StepCallback after_step;
+    if (measures_steps)
+      after_step = loaded_->judge().measure_steps(bench_->device(c), c.newton_schulz());
     const std::unique_ptr<Subject> subject = bench_->subject_for(parts, loaded_->input());
+    if (measures_steps) dynamic_cast<BuiltinSubject&>(*subject).call_after_each_step(after_step);
     result_.implementation_version = subject->version();
     count_work(*subject, parts);
     if (options.verify || options.save_folder) outputs = subject->compute();
@@ -146,7 +155,7 @@ void Trial::compute_group(const std::vector<PlannedPart>& parts) {
     throw_if_interrupted();
     const Case& part = parts[i].c;
     Verdict verdict = loaded_->judge(part, outputs[i]);
-    if (part.is_fallback && result_.verdict.judged)
+    if (part.orthogonalises() != c.orthogonalises() && result_.verdict.judged)
       verdict.accuracy = result_.verdict.accuracy;  // the measures are Muon's
     result_.verdict.merge(verdict, c.input->model ? name_of_part(part) + ": " : "");
   }
@@ -159,7 +168,7 @@ void Trial::compute() {
   bench_->get_ready(c);
   for (auto reported = result_.parts.begin(); std::vector<PlannedPart>& parts : groups_) {
     for (auto& [part, plan] : parts) {
-      if (c.implementation->is_ours() && part.kernel->orthogonalises()) {
+      if (c.implementation->is_ours() && part.orthogonalises()) {
         const Tuning tuning = bench_->plan_for(part, loaded_->input());
         reported->plan = plan = tuning.plan;
         if (!tuning.rejection.empty()) result_.verdict.warn("products_rejected", tuning.rejection);
@@ -189,7 +198,7 @@ void Trial::probe(Subject& subject) {
   if (case_->input->model) {
     for (std::size_t i = 0; const double seconds : subject.time_parts())
       result_.parts.at(i++).time_ms = seconds * 1e3;
-  } else if (ours != nullptr && case_->kernel->orthogonalises()) {
+  } else if (ours != nullptr && case_->orthogonalises()) {
     result_.phases = time_phases(device, *ours);
   }
   result_.sensors =
@@ -207,10 +216,9 @@ void Trial::time_round() {
     const bool is_first = sampler_.samples_ms().empty();
     if (is_first) result_.ceiling = bench_->ceiling_for(*case_);
     const std::unique_ptr<Subject> subject = make_subject();
-    const Yardstick yardstick =
-        case_->kernel->orthogonalises()
-            ? Yardstick(device, case_->dtype)
-            : Yardstick(device, subject->memory(), case_->settings->timing.cache);
+    const Yardstick yardstick = case_->orthogonalises() ? Yardstick(device, case_->dtype)
+                                                        : Yardstick(device, subject->memory(),
+                                                                    case_->settings->timing.cache);
     sampler_.take_round(*subject, [&] { return yardstick.time(); });
     Communication communication = subject->communication();
     std::ranges::copy(result_.communication.shares, std::back_inserter(communication.shares));

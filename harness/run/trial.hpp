@@ -14,6 +14,7 @@ class LoadedInput {
   explicit LoadedInput(const InputSource& source) : source_(&source) {}
 
   const Input& input();
+  Judge& judge();
   Verdict judge(const Case& c, const Outputs& outputs);
   /// What they take of the host's memory now.
   [[nodiscard]] double bytes() const;

@@ -18,7 +18,7 @@ class ProductLister final : public ForwardingDevice {
   void reduce(const Reduction& /*reduction*/) override {}
   void convert(const Conversion& /*conversion*/) override {}
   void update(const Update& /*update*/) override {}
-  void blend(const Blend& /*blend*/) override {}
+  void advance_momentum(const MomentumPass& /*pass*/) override {}
 
  private:
   std::vector<Product>* products_;
@@ -34,12 +34,13 @@ bool is_faulty(const Outputs& outputs) { return !outputs.fault.empty(); }
 
 void add_part(StepSpec& spec, const PlannedPart& part, const UpdateTensors& arrays) {
   const Case& c = part.c;
-  spec.gradients = c.settings->gradients;
-  if (c.kernel->is_muon()) {
-    spec.muon.push_back({c.newton_schulz(), part.plan, c.hyperparameters(), {arrays}});
+  spec.gradients = c.optimizer_job().gradients;
+  if (c.is_matrix_optimizer()) {
+    spec.muon.push_back(
+        {&c.optimizer(), c.newton_schulz(), part.plan, c.hyperparameters(), {arrays}});
     return;
   }
-  spec.rule = c.kernel->rule.value_or(UpdateRule{});
+  spec.rule = c.optimizer().rule();
   spec.hyperparameters = c.hyperparameters();
   if (c.input->tensor_lengths.empty() || c.is_parallel()) return spec.others.push_back(arrays);
   for (Index first = 0; const Index length : c.input->tensor_lengths)
@@ -55,10 +56,10 @@ BuiltinSubject::BuiltinSubject(Device& device, const Input& input, std::vector<P
     const Input& own =
         link == nullptr ? input : shards_.emplace_back(shard_of(part.c, input, link->rank()));
     operands_.emplace_back(device, part.c, own, link == nullptr ? part.c.shape() : own.shape);
-    if (part.c.kernel->is_optimizer()) add_part(spec, part, operands_.back().arrays());
+    if (part.c.is_optimizer()) add_part(spec, part, operands_.back().arrays());
   }
   const Operands& arrays = operands_.front();
-  if (first.kernel->is_optimizer()) {
+  if (first.is_optimizer()) {
     step_.emplace(device, std::move(spec));
   } else if (link == nullptr) {
     newton_schulz_.emplace(device, first.newton_schulz(), plan);
@@ -70,13 +71,15 @@ BuiltinSubject::BuiltinSubject(Device& device, const Input& input, std::vector<P
   }
 }
 
-void BuiltinSubject::finish_call(Device& device, const Watcher& watcher) const {
+void BuiltinSubject::finish_call(Device& device, const Watcher& watcher,
+                                 const StepCallback& after_step) const {
   if (step_) step_->run(device, watcher);
   if (parallel_) parallel_->run(device, watcher);
   if (!newton_schulz_) return;
   const Operands& arrays = operands_.front();
   watch(watcher, device, {0, &newton_schulz_->spec()}, [&, &kernel = *newton_schulz_](Device& on) {
-    kernel.run(on, arrays.matrices(arrays.source()), arrays.matrices(arrays.result()));
+    kernel.run(on, arrays.matrices(arrays.source()), arrays.matrices(arrays.result()), {},
+               after_step);
   });
 }
 
@@ -132,7 +135,7 @@ std::vector<Outputs> BuiltinSubject::run_checked() {
       [this] {
         if (step_) step_->add_micro_batch(*device_);
       },
-      [&] { finish_call(*device_, check); });
+      [&] { finish_call(*device_, check, after_step_); });
   for (std::size_t i = 0; i < all.size(); ++i) {
     if (all[i].fault.empty()) all[i].fault = findings[i];
   }

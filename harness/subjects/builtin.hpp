@@ -32,6 +32,8 @@ class BuiltinSubject final : public Subject {
   void profile(const std::string& name) override;
   [[nodiscard]] std::vector<Bytes> memory() const override;
 
+  /// For the checked run of a Newton-Schulz case on one rank.
+  void call_after_each_step(StepCallback callback) { after_step_ = std::move(callback); }
   /// One call, not recorded, through the constructor's device or one that forwards to it.
   void call(Device& device) const;
   /// The products of one call, none of which is run.
@@ -40,7 +42,8 @@ class BuiltinSubject final : public Subject {
  private:
   [[nodiscard]] int micro_batches() const { return parts_.front().c.input->micro_batches; }
   /// A call but for its micro-batches.
-  void finish_call(Device& device, const Watcher& watcher = {}) const;
+  void finish_call(Device& device, const Watcher& watcher = {},
+                   const StepCallback& after_step = {}) const;
   std::vector<Outputs> run_case(const Work& add_micro_batch, const Work& finish);
   std::vector<Outputs> run_checked();
   void record();
@@ -53,6 +56,7 @@ class BuiltinSubject final : public Subject {
   std::optional<NewtonSchulz> newton_schulz_;
   std::optional<ParallelNewtonSchulz> parallel_;
   std::optional<ModelStep> step_;
+  StepCallback after_step_;
   bool has_run_ = false;
   Work recorded_micro_batch_ = [] {};
   Work recorded_finish_;

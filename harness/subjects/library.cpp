@@ -5,9 +5,9 @@
 #include <dlfcn.h>
 #include <omp.h>
 
-#include "harness/subjects/muonbench_kernel.h"
 #include "harness/subjects/operands.hpp"
-#include "harness/support/errors.hpp"
+#include "kernels/support/errors.hpp"
+#include "muonbench/muonbench_kernel.h"
 
 namespace muonbench {
 namespace {
@@ -84,12 +84,11 @@ class LibrarySubject final : public Subject {
   const char* keep(std::string word) { return words_.emplace_back(std::move(word)).c_str(); }
 
   muonbench_case describe(const Case& c) {
-    const NewtonSchulzSpec spec =
-        c.kernel->orthogonalises() ? c.newton_schulz() : NewtonSchulzSpec{};
+    const NewtonSchulzSpec spec = c.orthogonalises() ? c.newton_schulz() : NewtonSchulzSpec{};
     for (const Coefficients& step : spec.schedule)
       coefficients_.insert(coefficients_.end(), {step.a, step.b, step.c});
-    const Hyperparameters h = c.hyperparameters();
-    return {.kernel = keep(std::string(c.kernel->name)),
+    const Hyperparameters h = c.is_optimizer() ? c.hyperparameters() : Hyperparameters{};
+    return {.kernel = keep(std::string(c.kernel_name())),
             .device = keep(c.device.kind),
             .ordinal = c.device.ordinal,
             .threads = omp_get_max_threads(),
@@ -97,15 +96,16 @@ class LibrarySubject final : public Subject {
             .batch = c.shape().batch,
             .rows = c.shape().rows,
             .cols = c.shape().cols,
-            .steps = c.steps,
+            .steps = static_cast<std::int32_t>(spec.schedule.size()),
             .transpose = spec.transpose ? 1 : 0,
             .coefficients = coefficients_.data(),
             .variant = keep(name_of(variant_names, spec.variant)),
-            .normalize = keep(name_of(norm_names, c.norm)),
+            .normalize = keep(name_of(all_norms, spec.normalisation.norm)),
             .eps_mode = keep(name_of(eps_mode_names, spec.normalisation.eps_mode)),
             .eps = spec.normalisation.eps,
             .norm_factor = spec.normalisation.factor,
-            .state_dtype = keep(name_of(storage_names, c.settings->state_type)),
+            .state_dtype = keep(name_of(
+                storage_names, c.is_optimizer() ? c.optimizer_job().state_type : Storage::fp32)),
             .lr = h.lr,
             .beta1 = h.beta1,
             .beta2 = h.beta2,

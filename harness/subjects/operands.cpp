@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "harness/verify/host_copy.hpp"
+#include "reference/rounding.hpp"
 
 namespace muonbench {
 
@@ -70,8 +71,9 @@ Operands::Operands(Device& device, const Case& c, const Input& input, const Shap
       shape_(shape),
       source_(device, c.element_type(), shape.elements()),
       result_(device, c.element_type(), shape.elements()) {
-  for (int i = 0; i < c.kernel->state_count(); ++i)
-    state_.emplace_back(device, c.settings->state_type, shape.elements());
+  for (const StateArray& array : c.state())
+    state_.emplace_back(device, array.type(c.optimizer_job().state_type),
+                        array.shape(shape).elements());
   reset();
 }
 

@@ -2,7 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "harness/support/errors.hpp"
+#include "harness/sweep/options.hpp"
+#include "kernels/support/errors.hpp"
 
 namespace muonbench {
 namespace {
@@ -11,33 +12,32 @@ using nlohmann::json;
 
 // What the function may ask for by naming a parameter; docs/your-kernel.md lists them.
 json arguments_of(const Case& c) {
-  json arguments{{"kernel", c.kernel->name}, {"precision", name_of(precision_names, c.dtype)}};
-  if (c.kernel->orthogonalises()) {
+  json arguments{{"kernel", c.kernel_name()}, {"precision", name_of(precision_names, c.dtype)}};
+  if (c.orthogonalises()) {
     const NewtonSchulzSpec spec = c.newton_schulz();
     json rows = json::array();
     for (const Coefficients& step : spec.schedule) rows.push_back({step.a, step.b, step.c});
     arguments.update({{"coefficients", rows},
-                      {"steps", c.steps},
+                      {"steps", c.steps()},
                       {"variant", name_of(variant_names, spec.variant)},
-                      {"normalize", name_of(norm_names, c.norm)},
+                      {"normalize", name_of(all_norms, c.norm())},
                       {"transpose", spec.transpose},
-                      {"eps", spec.normalisation.eps},
-                      {"eps_mode", name_of(eps_mode_names, spec.normalisation.eps_mode)},
-                      {"norm_factor", spec.normalisation.factor}});
+                      {"eps", spec.normalisation.eps}});
   }
-  if (c.kernel->is_optimizer()) {
+  if (c.is_optimizer()) {
     const Hyperparameters h = c.hyperparameters();
-    arguments.update({{"lr", h.lr},
-                      {"betas", {h.beta1, h.beta2}},
+    arguments.update({{"betas", {h.beta1, h.beta2}},
                       {"nesterov", h.nesterov},
                       {"momentum_form", name_of(momentum_form_names, h.momentum_form)},
                       {"decay", name_of(decay_names, h.decay)},
                       {"scale", h.scale},
-                      {"weight_decay", h.weight_decay},
+
                       {"momentum", h.momentum},
-                      {"state_precision", name_of(storage_names, c.settings->state_type)}});
-    if (c.kernel->has_eps) arguments["eps"] = h.eps;
+                      {"state_precision", name_of(storage_names, c.optimizer_job().state_type)}});
+    if (c.optimizer().reads("adam-eps")) arguments["eps"] = h.eps;
   }
+  for (const auto& [name, value] : impl_settings(c))
+    std::visit([&, key = name](const auto& typed) { arguments[key] = typed; }, value);
   return arguments;
 }
 
@@ -78,7 +78,7 @@ class PythonSubject final : public Subject {
     return only(std::move(outputs));
   }
   double time_call(Cache cache) override {
-    device_->rest();
+    device_->release_threads();
     return worker_->ask({{"do", "time"}, {"case", number_}, {"cold", cache == Cache::cold}})
         .at("seconds");
   }

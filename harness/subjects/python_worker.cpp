@@ -8,7 +8,7 @@
 #include <omp.h>
 
 #include "harness/support/embedded.hpp"
-#include "harness/support/errors.hpp"
+#include "kernels/support/errors.hpp"
 
 namespace muonbench {
 namespace {

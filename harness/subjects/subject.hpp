@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "harness/sweep/vocabulary.hpp"
+#include "harness/sweep/settings.hpp"
 #include "harness/verify/verdict.hpp"
 
 namespace muonbench {

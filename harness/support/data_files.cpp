@@ -1,8 +1,8 @@
 #include "harness/support/data_files.hpp"
 
 #include "harness/support/embedded.hpp"
-#include "harness/support/names.hpp"
 #include "harness/support/text_file.hpp"
+#include "kernels/support/names.hpp"
 
 namespace muonbench {
 namespace {

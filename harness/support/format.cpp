@@ -5,7 +5,7 @@
 
 #include <fmt/format.h>
 
-#include "harness/support/text.hpp"
+#include "kernels/support/text.hpp"
 
 namespace muonbench {
 

@@ -8,8 +8,8 @@
 #include <unicode/ucnv.h>
 #include <unicode/unistr.h>
 
-#include "harness/support/errors.hpp"
-#include "harness/support/text.hpp"
+#include "kernels/support/errors.hpp"
+#include "kernels/support/text.hpp"
 
 namespace muonbench {
 

@@ -2,11 +2,11 @@
 
 #include <numeric>
 
-#include "harness/inputs/tensor_header.hpp"
-#include "harness/support/errors.hpp"
-#include "harness/support/text.hpp"
+#include "harness/inputs/coefficients/text.hpp"
 #include "harness/support/text_file.hpp"
-#include "harness/sweep/coefficient_text.hpp"
+#include "kernels/state/tensor_header.hpp"
+#include "kernels/support/errors.hpp"
+#include "kernels/support/text.hpp"
 
 namespace muonbench {
 

@@ -4,8 +4,9 @@
 #include <string>
 #include <vector>
 
+#include "harness/inputs/coefficients/sets.hpp"
 #include "harness/support/data_files.hpp"
-#include "harness/sweep/coefficient_sets.hpp"
+#include "muonbench/spec/shape.hpp"
 
 // The syntax of the axes' values.
 

@@ -7,48 +7,63 @@
 
 namespace muonbench {
 
-/// One point of a sweep. Axes that mean nothing to its kernel keep their defaults.
+/// One point of a sweep: a job, its input, and who computes it where.
 struct Case {
   std::string id;
-  const Kernel* kernel = nullptr;
+  Job job;
   std::shared_ptr<const Implementation> implementation;
   DeviceChoice device;
   std::shared_ptr<const InputSource> input;
   Precision dtype = Precision::fp32;
-  std::shared_ptr<const CoefficientSet> coeffs;
-  int steps = 0;
-  std::optional<Variant> variant;    ///< as asked for; empty is `auto`
-  std::optional<Products> products;  ///< likewise
-  Norm norm = Norm::frobenius;
   std::shared_ptr<const Settings> settings;
   Partition partition{};
-  bool is_fallback = false;  ///< it is the part of a Muon step that is not Muon's
+
+  [[nodiscard]] bool orthogonalises() const { return !std::holds_alternative<ElementwiseJob>(job); }
+  /// Whether it steps parameters along a trajectory of gradients.
+  [[nodiscard]] bool is_optimizer() const { return !std::holds_alternative<NewtonSchulzJob>(job); }
+  [[nodiscard]] bool is_matrix_optimizer() const { return std::holds_alternative<MatrixJob>(job); }
+  [[nodiscard]] std::string_view kernel_name() const { return muonbench::kernel_name(job); }
+
+  /// Of a case that orthogonalises.
+  [[nodiscard]] const NewtonSchulzJob& recurrence() const { return *part_of<NewtonSchulzJob>(job); }
+  [[nodiscard]] NewtonSchulzJob& recurrence() { return *part_of<NewtonSchulzJob>(job); }
+  [[nodiscard]] const CoefficientSet& coeffs() const { return *recurrence().coeffs; }
+  [[nodiscard]] int steps() const { return recurrence().steps; }
+  [[nodiscard]] Norm norm() const { return recurrence().normalisation.norm; }
+  /// With each `auto` settled for this shape.
+  [[nodiscard]] NewtonSchulzSpec newton_schulz() const;
+
+  /// Of an optimizer's case.
+  [[nodiscard]] const OptimizerJob& optimizer_job() const { return *part_of<OptimizerJob>(job); }
+  [[nodiscard]] const OptimizerDescriptor& optimizer() const { return *optimizer_job().optimizer; }
+  /// With the scale of this shape, and the schedule of this input's length.
+  [[nodiscard]] Hyperparameters hyperparameters() const;
+  /// Of a matrix optimizer's case.
+  [[nodiscard]] Case as_fallback() const;
 
   [[nodiscard]] const Shape& shape() const { return input->shape; }
   /// Of the arrays that a kernel is given. Where there is a Newton-Schulz, the dtype is its alone.
   [[nodiscard]] Storage element_type() const {
-    return kernel->orthogonalises() ? Storage::fp32 : storage_of(dtype);
+    return orthogonalises() ? Storage::fp32 : storage_of(dtype);
   }
-  [[nodiscard]] Index state_bytes_each() const {
-    return kernel->state_count() * bytes_of(settings->state_type);
+  [[nodiscard]] std::span<const StateArray> state() const {
+    return is_optimizer() ? std::span(optimizer().state) : std::span<const StateArray>();
   }
-  [[nodiscard]] bool is_model_baseline() const { return input->model && kernel->name == "adamw"; }
-  [[nodiscard]] Case as_fallback() const;
+  /// On average, for each parameter.
+  [[nodiscard]] double state_bytes_each() const;
+  [[nodiscard]] bool is_model_baseline() const { return input->model && kernel_name() == "adamw"; }
   [[nodiscard]] bool is_parallel() const { return partition.mode != Parallel::none; }
   /// An element-wise part is one row, and is split along it.
   [[nodiscard]] Partition own_partition() const {
-    return {partition.mode, kernel->orthogonalises() ? partition.dim : 1, partition.ranks};
+    return {partition.mode, orthogonalises() ? partition.dim : 1, partition.ranks};
   }
   /// Why it cannot run on any machine, or nothing.
-  [[nodiscard]] std::string obstacle() const;
-  [[nodiscard]] Extend extend() const { return settings->extend.value_or(coeffs->extend); }
-  [[nodiscard]] NewtonSchulzSpec newton_schulz() const;
-  [[nodiscard]] Hyperparameters hyperparameters() const;
+  [[nodiscard]] std::string skip_reason() const;
 
   /// The id, but for a suffix that tells it from an otherwise equal one.
   [[nodiscard]] std::string describe() const;
-  /// Equal for cases that compute the same thing by different means, and so can be raced.
-  [[nodiscard]] std::string race() const;
+  /// Equal for cases that compute the same thing by different means, and so are timed side by side.
+  [[nodiscard]] std::string comparison_key() const;
 };
 
 }  // namespace muonbench

@@ -2,9 +2,9 @@
 
 #include <set>
 
-#include "harness/support/errors.hpp"
+#include "harness/inputs/models/routing.hpp"
 #include "harness/sweep/input_sources.hpp"
-#include "harness/sweep/routing.hpp"
+#include "kernels/support/errors.hpp"
 
 namespace muonbench {
 namespace {
@@ -42,15 +42,14 @@ class Expansion {
  public:
   void add(const Sweep& sweep) {
     check_tensor_patterns(sweep);
-    check_routing_patterns(sweep.models, sweep.settings);
+    check_routing_patterns(sweep.models, sweep.settings.routing, sweep.settings.recipe);
     const auto settings = std::make_shared<const Settings>(sweep.settings);
     for (const InputChoice& choice : sweep.inputs) {
-      for (const Kernel* kernel : sweep.kernels) {
-        for (InputSource& source : input_sources(choice, *kernel, sweep)) {
-          Group& group = group_of(std::move(source));
-          for (Case& c :
-               cross({.kernel = kernel, .input = group.source, .settings = settings}, sweep))
-            keep(std::move(c), group);
+      for (const Job& job : sweep.jobs) {
+        for (InputSource& source : input_sources(choice, job, sweep)) {
+          SharedInput& shared = shared_input(std::move(source));
+          for (Case& c : cross({.job = job, .input = shared.source, .settings = settings}, sweep))
+            keep(std::move(c), shared);
         }
       }
     }
@@ -58,16 +57,17 @@ class Expansion {
 
   std::vector<Case> take() && {
     std::vector<Case> cases;
-    for (Group& group : groups_) {
+    for (SharedInput& shared : inputs_) {
       // On a model, the others' times are given as multiples of AdamW's.
-      if (group.source->model) std::ranges::stable_partition(group.cases, &Case::is_model_baseline);
-      std::ranges::move(group.cases, std::back_inserter(cases));
+      if (shared.source->model)
+        std::ranges::stable_partition(shared.cases, &Case::is_model_baseline);
+      std::ranges::move(shared.cases, std::back_inserter(cases));
     }
     return cases;
   }
 
  private:
-  struct Group {
+  struct SharedInput {
     std::shared_ptr<const InputSource> source;
     std::vector<Case> cases;
     std::set<std::string> seen;
@@ -76,19 +76,26 @@ class Expansion {
   // Normalisation is the outermost axis, since `aol` needs a decomposition of its own.
   static std::vector<Case> cross(const Case& seed, const Sweep& sweep) {
     std::vector<Case> cases{seed};
-    const bool matrix = seed.kernel->orthogonalises();
-    if (matrix) multiply(cases, sweep.norms, [](Case& c, Norm norm) { c.norm = norm; });
+    const bool matrix = seed.orthogonalises();
+    if (matrix)
+      multiply(cases, sweep.norms,
+               [](Case& c, Norm norm) { c.recurrence().normalisation.norm = norm; });
     multiply(cases, sweep.devices, [](Case& c, const DeviceChoice& device) { c.device = device; });
     multiply(cases, sweep.dtypes, [&](Case& c, Precision dtype) {
       c.dtype = !matrix && (dtype == Precision::tf32 || c.input->model) ? Precision::fp32 : dtype;
     });
     if (matrix) {
-      multiply(cases, sweep.coefficient_sets, [](Case& c, const auto& set) { c.coeffs = set; });
-      multiply(cases, sweep.steps, [](Case& c, int steps) { c.steps = steps; });
+      multiply(cases, sweep.coefficient_sets, [](Case& c, const auto& set) {
+        NewtonSchulzJob& job = c.recurrence();
+        job.coeffs = set;
+        if (job.extend == set->extend) job.extend.reset();
+      });
+      multiply(cases, sweep.steps, [](Case& c, int steps) { c.recurrence().steps = steps; });
       multiply(cases, sweep.variants,
-               [](Case& c, std::optional<Variant> variant) { c.variant = variant; });
-      multiply(cases, sweep.products,
-               [](Case& c, std::optional<Products> products) { c.products = products; });
+               [](Case& c, std::optional<Variant> variant) { c.recurrence().variant = variant; });
+      multiply(cases, sweep.products, [](Case& c, std::optional<Products> products) {
+        c.recurrence().products = products;
+      });
     }
     if (matrix || seed.input->model)
       multiply(cases, partitions(sweep, matrix),
@@ -98,41 +105,43 @@ class Expansion {
       implementations.push_back(std::make_shared<Implementation>(one));
     multiply(cases, implementations, [](Case& c, const auto& implementation) {
       c.implementation = implementation;
-      if (implementation->kind == Implementation::Kind::peer) c.variant.reset();  // it has only one
-      if (!implementation->is_ours()) c.products.reset();
+      if (!c.orthogonalises()) return;
+      if (implementation->kind == Implementation::Kind::peer)
+        c.recurrence().variant.reset();  // it has only one
+      if (!implementation->is_ours()) c.recurrence().products.reset();
     });
     return cases;
   }
 
-  Group& group_of(InputSource source) {
+  SharedInput& shared_input(InputSource source) {
     const auto [batch, rows, cols] = source.shape;
     const std::string key = fmt::format(
         "{}x{}x{} {} {} {} {} {} {}\n{}\n{}", batch, rows, cols, source.seed, source.iterations,
         source.micro_batches, source.repeats_after, source.scale, source.unusable,
         source.file ? source.file->path().lexically_normal().string() : source.name(),
         source.model ? source.model->rules : source.tensor().value_or(""));
-    const auto [known, is_new] = positions_.try_emplace(key, groups_.size());
-    if (is_new) groups_.push_back({std::make_shared<const InputSource>(std::move(source)), {}, {}});
-    return groups_[known->second];
+    const auto [known, is_new] = positions_.try_emplace(key, inputs_.size());
+    if (is_new) inputs_.push_back({std::make_shared<const InputSource>(std::move(source)), {}, {}});
+    return inputs_[known->second];
   }
 
   // An id leaves out folders, GPU numbers and limits, so two different cases can ask for the same
   // one.
-  void keep(Case c, Group& group) {
+  void keep(Case c, SharedInput& shared) {
     c.id = c.describe();
     const AccuracyLimits& limits = c.settings->limits;
     const std::string all_of_it =
         fmt::format("{} {} {} {} {} {}", c.id, c.device.ordinal, c.implementation->path.string(),
                     limits.orthogonality_error.value_or(-1), limits.polar_error.value_or(-1),
                     limits.error_ratio.value_or(-1));
-    if (!group.seen.insert(all_of_it).second) return;
+    if (!shared.seen.insert(all_of_it).second) return;
     check_count(++count_);
     if (const int instance = ++uses_[c.id]; instance > 1)
       c.id += fmt::format("/instance={}", instance);
-    group.cases.push_back(std::move(c));
+    shared.cases.push_back(std::move(c));
   }
 
-  std::vector<Group> groups_;
+  std::vector<SharedInput> inputs_;
   std::map<std::string, std::size_t> positions_;
   std::map<std::string, int> uses_;
   std::size_t count_ = 0;

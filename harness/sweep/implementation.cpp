@@ -2,9 +2,9 @@
 
 #include <array>
 
-#include "harness/support/errors.hpp"
-#include "harness/support/text.hpp"
 #include "harness/sweep/axis_values.hpp"
+#include "kernels/support/errors.hpp"
+#include "kernels/support/text.hpp"
 
 namespace muonbench {
 

@@ -5,7 +5,7 @@
 #include <span>
 #include <string>
 
-#include "kernels/spec/newton_schulz.hpp"
+#include "muonbench/spec/newton_schulz.hpp"
 
 namespace muonbench {
 

@@ -1,8 +1,8 @@
 #include "harness/sweep/input_sources.hpp"
 
-#include "harness/support/errors.hpp"
-#include "harness/support/text.hpp"
-#include "harness/sweep/routing.hpp"
+#include "harness/inputs/models/routing.hpp"
+#include "kernels/support/errors.hpp"
+#include "kernels/support/text.hpp"
 
 namespace muonbench {
 namespace {
@@ -19,38 +19,39 @@ std::string why_unusable(const TensorEntry& entry, bool needs_matrix) {
   return "";
 }
 
-InputSource source_for(const Kernel& kernel, const Settings& settings,
+InputSource source_for(const Job& job, const Settings& settings,
                        int usual_iterations = Settings::default_iterations) {
-  if (!kernel.is_optimizer()) return {};
+  if (!has<OptimizerJob>(job)) return {};
   return {.iterations = settings.iterations.value_or(usual_iterations),
-          .micro_batches = settings.gradients.accumulate};
+          .micro_batches = part_of<OptimizerJob>(job)->gradients.accumulate};
 }
 
-bool folds_to_square(const Kernel& kernel, const Settings& settings) {
-  return kernel.orthogonalises() && settings.layout == Layout::square;
+bool folds_to_square(const Job& job, const Settings& settings) {
+  return has<NewtonSchulzJob>(job) && settings.routing.layout == Layout::square;
 }
 
 // Each matrix becomes its near-square form.
-void make_square(InputSource& source, Index length, const Settings& settings) {
-  if (const auto square = fold_to_square(length, settings.min_side)) {
+void make_square(InputSource& source, const Job& job, Index length, const Settings& settings) {
+  if (const auto square = fold_to_square(length, settings.routing.min_side)) {
     source.shape = {source.shape.elements() / length, square->rows, square->cols};
   } else if (source.unusable.empty()) {
-    source.unusable =
-        fmt::format("{} elements have no near-square factors of at least {}, so they are for {}",
-                    length, settings.min_side, settings.fallback_kernel().name);
+    source.unusable = fmt::format(
+        "{} elements have no near-square factors of at least {}, so they are for {}", length,
+        settings.routing.min_side,
+        has<MatrixJob>(job) ? std::get<MatrixJob>(job).fallback.optimizer->name : "adamw");
   }
 }
 
-InputSource tensor_source(const File& file, const TensorEntry& entry, const Kernel& kernel,
+InputSource tensor_source(const File& file, const TensorEntry& entry, const Job& job,
                           const Settings& settings) {
-  const bool to_square = folds_to_square(kernel, settings);
-  InputSource source = source_for(kernel, settings);
-  source.shape = fold(entry.dims, settings.layout);
-  source.seed = kernel.is_optimizer() ? settings.seed : 0;
+  const bool to_square = folds_to_square(job, settings);
+  InputSource source = source_for(job, settings);
+  source.shape = fold(entry.dims, settings.routing.layout);
+  source.seed = has<OptimizerJob>(job) ? settings.seed : 0;
   source.file = file;
   source.entry = &entry;
-  source.unusable = why_unusable(entry, kernel.orthogonalises() && !to_square);
-  if (to_square) make_square(source, entry.elements, settings);
+  source.unusable = why_unusable(entry, has<NewtonSchulzJob>(job) && !to_square);
+  if (to_square) make_square(source, job, entry.elements, settings);
   return source;
 }
 
@@ -64,42 +65,42 @@ InputSource drawn(InputSource source, const Shape& shape, const Distribution& di
 }
 
 std::vector<InputSource> model_sources(const Model& model, const Distribution& distribution,
-                                       const Kernel& kernel, const Settings& settings) {
-  const auto routed = std::make_shared<const RoutedModel>(route(model, settings));
+                                       const Job& job, const Settings& settings) {
+  const auto routed = std::make_shared<const RoutedModel>(route(model, settings.routing));
   std::vector<InputSource> sources;
   Index largest = 0;
   for (const Shape& shape : routed->matrices) {
     largest = std::max(largest, shape.matrix_elements());
     sources.push_back(drawn({}, shape, distribution, settings));
   }
-  if (!kernel.is_optimizer()) return sources;
-  InputSource whole = drawn(source_for(kernel, settings, Settings::default_model_iterations),
+  if (!has<OptimizerJob>(job)) return sources;
+  InputSource whole = drawn(source_for(job, settings, Settings::default_model_iterations),
                             {1, 1, routed->elements()}, distribution, settings);
   whole.repeats_after = prime_period(largest);
   whole.model = routed;
   return {whole};
 }
 
-InputSource shape_source(std::vector<Index> dims, const Distribution& distribution,
-                         const Kernel& kernel, const Settings& settings) {
-  if (dims.size() == 1 && kernel.orthogonalises()) dims.push_back(dims.front());
+InputSource shape_source(std::vector<Index> dims, const Distribution& distribution, const Job& job,
+                         const Settings& settings) {
+  if (dims.size() == 1 && has<NewtonSchulzJob>(job)) dims.push_back(dims.front());
   const Shape shape = in_context("shape " + dims_text(dims), [&] {
-    return fold(dims, settings.layout == Layout::conv ? Layout::conv : Layout::batch);
+    return fold(dims, settings.routing.layout == Layout::conv ? Layout::conv : Layout::batch);
   });
-  InputSource source = drawn(source_for(kernel, settings), shape, distribution, settings);
-  if (!kernel.orthogonalises()) source.repeats_after = prime_period(0);
-  if (folds_to_square(kernel, settings)) make_square(source, shape.matrix_elements(), settings);
-  if (source.unusable.empty() || !kernel.is_muon()) return source;
+  InputSource source = drawn(source_for(job, settings), shape, distribution, settings);
+  if (!has<NewtonSchulzJob>(job)) source.repeats_after = prime_period(0);
+  if (folds_to_square(job, settings)) make_square(source, job, shape.matrix_elements(), settings);
+  if (source.unusable.empty() || !has<MatrixJob>(job)) return source;
   // Muon hands such matrices to its fallback, as a model of nothing else would.
   Model alone{.name = dims_text(dims)};
   alone.add(fmt::format("matrix.{{1..{}}}", shape.batch), {shape.rows, shape.cols});
   return model_sources(alone,
-                       distribution.generator->draw != nullptr ? distribution : Distribution{},
-                       kernel, settings)
+                       distribution.generator->draw != nullptr ? distribution : Distribution{}, job,
+                       settings)
       .front();
 }
 
-InputSource trajectory_source(const File& file, const Kernel& kernel, const Settings& settings) {
+InputSource trajectory_source(const File& file, const Job& job, const Settings& settings) {
   const TensorEntry* param = file->find("param");
   const TensorEntry* grads = file->find("grads");
   if (param == nullptr || grads == nullptr)
@@ -109,7 +110,7 @@ InputSource trajectory_source(const File& file, const Kernel& kernel, const Sett
         "'grads' is {} and 'param' is {}; 'grads' must be STEPS x the shape of 'param'",
         dims_text(grads->dims), dims_text(param->dims));
   }
-  const int each = settings.gradients.accumulate;
+  const int each = part_of<OptimizerJob>(job)->gradients.accumulate;
   if (grads->dims.front() % each != 0)
     throw InputError("'grads' has {} micro-batches, which --accumulate {} does not divide",
                      grads->dims.front(), each);
@@ -118,7 +119,7 @@ InputSource trajectory_source(const File& file, const Kernel& kernel, const Sett
     throw InputError("'grads' has {} steps; the limits are 1 and {}", steps, max_steps);
   if (settings.iterations.value_or(steps) != steps)
     throw InputError("'grads' has {} steps, which --iterations contradicts", steps);
-  InputSource source = tensor_source(file, *param, kernel, settings);
+  InputSource source = tensor_source(file, *param, job, settings);
   source.seed = 0;
   source.iterations = static_cast<int>(steps);
   source.grads = grads;
@@ -126,18 +127,17 @@ InputSource trajectory_source(const File& file, const Kernel& kernel, const Sett
   return source;
 }
 
-std::vector<InputSource> file_sources(const File& file, const Kernel& kernel,
-                                      const Settings& settings) {
+std::vector<InputSource> file_sources(const File& file, const Job& job, const Settings& settings) {
   if (file->entries().empty()) throw InputError("it holds no tensors");
-  if (kernel.is_optimizer() && file->find("grads") != nullptr)
-    return {trajectory_source(file, kernel, settings)};
+  if (has<OptimizerJob>(job) && file->find("grads") != nullptr)
+    return {trajectory_source(file, job, settings)};
   std::vector<InputSource> sources;
   for (const TensorEntry& entry : file->entries()) {
     const auto wants = [&](const std::string& pattern) {
       return name_matches(pattern, entry.name);
     };
     if (settings.tensor_patterns.empty() || std::ranges::any_of(settings.tensor_patterns, wants)) {
-      sources.push_back(tensor_source(file, entry, kernel, settings));
+      sources.push_back(tensor_source(file, entry, job, settings));
     }
   }
   return sources;
@@ -145,24 +145,26 @@ std::vector<InputSource> file_sources(const File& file, const Kernel& kernel,
 
 }  // namespace
 
-std::vector<InputSource> input_sources(const InputChoice& choice, const Kernel& kernel,
+std::vector<InputSource> input_sources(const InputChoice& choice, const Job& job,
                                        const Sweep& sweep) {
   if (const File* file = std::get_if<File>(&choice)) {
     return in_context((*file)->path().string(),
-                      [&] { return file_sources(*file, kernel, sweep.settings); });
+                      [&] { return file_sources(*file, job, sweep.settings); });
   }
   Distribution distribution = std::get<Distribution>(choice);
   // A spectrum means nothing to an element-wise kernel.
-  if (!kernel.orthogonalises() && distribution.generator->draw == nullptr) distribution = {};
+  if (!has<NewtonSchulzJob>(job) && distribution.generator->draw == nullptr) distribution = {};
   std::vector<InputSource> sources;
-  for (const std::vector<Index>& dims : sweep.shapes)
-    sources.push_back(shape_source(dims, distribution, kernel, sweep.settings));
+  for (const std::vector<Index>& dims : sweep.shapes) {
+    if (sweep.has_lengths && dims.size() == 1 && has<NewtonSchulzJob>(job)) continue;
+    sources.push_back(shape_source(dims, distribution, job, sweep.settings));
+  }
   for (const Model& model : sweep.models) {
-    std::vector<InputSource> own = model_sources(model, distribution, kernel, sweep.settings);
+    std::vector<InputSource> own = model_sources(model, distribution, job, sweep.settings);
     // A recipe that folds to squares may rightly leave all of a small model to its fallback.
     const bool is_all_fallback =
-        !own.empty() && kernel.is_muon() && own.front().model->matrices.empty();
-    if (own.empty() || (is_all_fallback && sweep.settings.layout != Layout::square))
+        !own.empty() && has<MatrixJob>(job) && own.front().model->matrices.empty();
+    if (own.empty() || (is_all_fallback && sweep.settings.routing.layout != Layout::square))
       throw InputError("no tensor of {} is a matrix for Muon; see --muon-params and --min-side",
                        model.name);
     std::ranges::move(own, std::back_inserter(sources));

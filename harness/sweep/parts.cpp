@@ -53,7 +53,7 @@ std::vector<Case> cases_of(const Case& c, const Group& group) {
     source.shape = shape;
     if (is_others) source.tensor_lengths = group.others;
     part.input = std::make_shared<const InputSource>(source);
-    if (is_others && c.kernel->is_muon()) part = part.as_fallback();
+    if (is_others && c.is_matrix_optimizer()) part = part.as_fallback();
   }
   return parts;
 }
@@ -64,7 +64,7 @@ std::vector<std::vector<Case>> groups_of(const Case& c, Index capacity) {
   const RoutedModel* model = c.input->model.get();
   if (model == nullptr) return {{c}};
   Group whole{model->matrices, model->others};
-  if (!c.kernel->is_muon()) {
+  if (!c.is_matrix_optimizer()) {
     for (const Shape& shape : std::exchange(whole.matrices, {}))
       whole.others.insert(whole.others.end(), shape.batch, shape.matrix_elements());
   }
@@ -79,10 +79,8 @@ std::vector<Case> parts_of(const Case& c) {
 
 Case with_shape(Case c, const Shape& shape) {
   const NewtonSchulzSpec spec = c.newton_schulz();
-  Settings settings = *c.settings;
-  settings.transpose = spec.transpose ? Transpose::yes : Transpose::no;
-  c.settings = std::make_shared<const Settings>(std::move(settings));
-  c.variant = spec.variant;
+  c.recurrence().transpose = spec.transpose;
+  c.recurrence().variant = spec.variant;
   c.partition = {};
   InputSource source = *c.input;
   source.shape = shape;

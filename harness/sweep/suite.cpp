@@ -1,9 +1,10 @@
 #include "harness/sweep/suite.hpp"
 
 #include "harness/support/data_files.hpp"
-#include "harness/support/errors.hpp"
-#include "harness/support/text.hpp"
 #include "harness/support/toml_text.hpp"
+#include "harness/sweep/options.hpp"
+#include "kernels/support/errors.hpp"
+#include "kernels/support/text.hpp"
 
 namespace muonbench {
 namespace {

@@ -5,28 +5,29 @@
 #include <variant>
 
 #include "harness/inputs/generators.hpp"
-#include "harness/inputs/model.hpp"
+#include "harness/inputs/models/model.hpp"
 #include "harness/inputs/tensor_file.hpp"
 #include "harness/sweep/axis_values.hpp"
 #include "harness/sweep/implementation.hpp"
-#include "harness/sweep/kernel_table.hpp"
+#include "harness/sweep/job.hpp"
 #include "harness/sweep/settings.hpp"
+#include "kernels/support/spec_names.hpp"
 
 namespace muonbench {
 
 /// An option's text, as a flag or a suite gave it.
-struct Given {
+struct OptionValue {
   std::vector<std::string> values;
   std::string place;             ///< for messages: the flag, or the suite's file and line
   std::filesystem::path base{};  ///< where relative paths start
 };
-using Request = std::map<std::string, Given, std::less<>>;
+using Request = std::map<std::string, OptionValue, std::less<>>;
 
 using InputChoice = std::variant<Distribution, std::shared_ptr<const TensorFile>>;
 
 /// Axes, whose product is a list of cases, and their settings.
 struct Sweep {
-  std::vector<const Kernel*> kernels;
+  std::vector<Job> jobs;  ///< one for each kernel, with all but its axes set
   std::vector<Implementation> implementations;
   std::vector<DeviceChoice> devices;
   std::vector<std::vector<Index>> shapes;
@@ -40,6 +41,8 @@ struct Sweep {
   std::vector<Model> models;
   std::vector<Parallel> parallel_modes;
   std::vector<int> partition_dims;
+  /// Its shapes were written for element-wise kernels, so a single size is no square's side.
+  bool has_lengths = false;
   int ranks = 1;  ///< that its parallel cases run on
   Settings settings;
   std::vector<std::filesystem::path> files;  ///< that it reads, which no report may replace
@@ -50,22 +53,10 @@ struct Sweep {
   }
 };
 
-/// One flag of `run`, which is also a key of a suite.
-struct SweepOption {
-  std::string_view name;
-  std::string_view value_name;  ///< empty for a switch, which has --NAME and --no-NAME
-  std::string_view help;
-  std::string_view axis_default;  ///< only an axis has one
-  void (*apply)(Sweep& sweep, std::string_view value, const std::filesystem::path& base);
-
-  [[nodiscard]] bool is_axis() const { return !axis_default.empty(); }
-};
-
-std::span<const SweepOption> sweep_options();
 /// It does not look a recipe up; see recipe.hpp.
 Sweep parse_sweep(const Request& request);
 /// The items of an axis, which may be comma lists.
-std::vector<std::string> items_of(const Given& given);
+std::vector<std::string> items_of(const OptionValue& given);
 
 /// These refuse a value outside [lowest, highest].
 double number_between(std::string_view text, double lowest, double highest);

@@ -5,13 +5,13 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "harness/inputs/coefficients/text.hpp"
 #include "harness/inputs/generators.hpp"
 #include "harness/inputs/tensor_file.hpp"
-#include "harness/support/errors.hpp"
-#include "harness/support/text.hpp"
 #include "harness/support/text_file.hpp"
 #include "harness/sweep/axis_values.hpp"
-#include "harness/sweep/coefficient_text.hpp"
+#include "kernels/support/errors.hpp"
+#include "kernels/support/text.hpp"
 
 namespace muonbench::testing {
 namespace {

@@ -4,10 +4,11 @@
 
 #include "harness/subjects/builtin.hpp"
 #include "harness/subjects/devices.hpp"
-#include "harness/support/text.hpp"
 #include "harness/sweep/expand.hpp"
+#include "harness/sweep/options.hpp"
 #include "harness/sweep/recipe.hpp"
 #include "harness/verify/judge.hpp"
+#include "kernels/support/text.hpp"
 
 namespace muonbench::testing {
 namespace {

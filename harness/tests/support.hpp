@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "harness/support/errors.hpp"
 #include "harness/sweep/case.hpp"
 #include "harness/verify/verdict.hpp"
 #include "kernels/device.hpp"
+#include "kernels/support/errors.hpp"
 
 namespace muonbench::testing {
 

@@ -1,8 +1,8 @@
 #include "harness/train/checkpoint.hpp"
 
-#include "harness/state/state_file.hpp"
-#include "harness/support/errors.hpp"
-#include "harness/support/text.hpp"
+#include "kernels/support/errors.hpp"
+#include "kernels/support/text.hpp"
+#include "muonbench/state_file.hpp"
 
 namespace muonbench::train {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "harness/sweep/case.hpp"
-#include "kernels/optimizer.hpp"
+#include "muonbench/optimizer.hpp"
 
 namespace muonbench::train {
 
@@ -23,7 +23,7 @@ struct Contender {
 
 /// The distinct optimizers of some sweeps, for a run of `iterations` steps on `model`. What the
 /// user should know is added to the sweeps' notes.
-std::vector<Contender> contenders_of(std::vector<Sweep>& sweeps, const Model& model,
-                                     int iterations);
+std::vector<Contender> contenders_of(std::vector<Sweep>& sweeps, const Request& flags,
+                                     const Model& model, int iterations);
 
 }  // namespace muonbench::train

@@ -4,9 +4,9 @@
 #include <numeric>
 
 #include "harness/inputs/tensor_file.hpp"
-#include "harness/support/errors.hpp"
 #include "harness/support/host_memory.hpp"
-#include "harness/support/text.hpp"
+#include "kernels/support/errors.hpp"
+#include "kernels/support/text.hpp"
 
 namespace muonbench::train {
 namespace {

@@ -2,8 +2,8 @@
 #include <nlohmann/json.hpp>
 
 #include "harness/report/context.hpp"
-#include "harness/support/text.hpp"
 #include "harness/train/findings.hpp"
+#include "kernels/support/text.hpp"
 
 namespace muonbench::train {
 namespace {
@@ -36,17 +36,18 @@ Json attempt_json(const Attempt& attempt, std::size_t steps) {
 
 Json search_json(const Search& search, std::size_t steps) {
   const Case& c = search.contender->c;
-  const auto of_muon = [&](const Json& value) { return c.kernel->is_muon() ? value : Json(); };
+  const Json none;
+  const bool is_muon = c.is_matrix_optimizer();
   const Attempt* best = search.best();
   Json described{{"name", search.contender->name},
-                 {"kernel", c.kernel->name},
+                 {"kernel", c.kernel_name()},
                  {"recipe", c.settings->recipe.empty() ? Json() : Json(c.settings->recipe)},
-                 {"coeffs", of_muon(c.coeffs ? c.coeffs->name : "")},
-                 {"steps", of_muon(c.steps)},
-                 {"dtype", of_muon(name_of(precision_names, c.dtype))},
-                 {"variant", of_muon(name_of(variant_names, c.variant))},
-                 {"normalize", of_muon(name_of(norm_names, c.norm))},
-                 {"muon_elements", c.kernel->is_muon() ? c.input->model->muon_elements() : 0},
+                 {"coeffs", is_muon ? Json(c.coeffs().name) : none},
+                 {"steps", is_muon ? Json(c.steps()) : none},
+                 {"dtype", is_muon ? Json(name_of(precision_names, c.dtype)) : none},
+                 {"variant", is_muon ? Json(name_of(variant_names, c.recurrence().variant)) : none},
+                 {"normalize", is_muon ? Json(name_of(all_norms, c.norm())) : none},
+                 {"muon_elements", c.is_matrix_optimizer() ? c.input->model->muon_elements() : 0},
                  {"status", best != nullptr ? "trained" : "diverged"},
                  {"best_at_edge", search.ends_on_edge()},
                  {"best", best != nullptr ? attempt_json(*best, steps) : Json()}};

@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 
 #include "harness/support/format.hpp"
-#include "harness/support/text.hpp"
 #include "harness/train/findings.hpp"
+#include "kernels/support/text.hpp"
 
 namespace muonbench::train {
 namespace {

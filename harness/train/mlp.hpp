@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/inputs/model.hpp"
+#include "harness/inputs/models/model.hpp"
 #include "harness/train/dataset.hpp"
 
 namespace muonbench::train {

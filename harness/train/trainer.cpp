@@ -2,10 +2,10 @@
 
 #include <cmath>
 
-#include "harness/support/errors.hpp"
+#include "harness/inputs/models/routing.hpp"
 #include "harness/support/interrupt.hpp"
-#include "harness/sweep/routing.hpp"
 #include "kernels/buffer.hpp"
+#include "kernels/support/errors.hpp"
 
 namespace muonbench::train {
 namespace {

@@ -11,13 +11,13 @@ namespace muonbench {
 namespace {
 
 std::string method(const Evidence& e) {
-  return fmt::format("{} with {} steps", e.c.coeffs->name, e.c.steps);
+  return fmt::format("{} with {} steps", e.c.coeffs().name, e.c.steps());
 }
 std::string dtype(const Evidence& e) { return name_of(precision_names, e.c.dtype); }
 
 std::string more_margin(const Evidence& e) {
-  if (e.c.norm == Norm::none) return "normalise the input (--normalize frobenius)";
-  if (e.c.norm == Norm::aol) return "use a set with a safety margin, such as polar_express";
+  if (e.c.norm() == Norm::none) return "normalise the input (--normalize frobenius)";
+  if (e.c.norm() == Norm::aol) return "use a set with a safety margin, such as polar_express";
   return fmt::format(
       "leave room with --norm-factor {:.3g}, or use a set with a safety margin, such as "
       "polar_express",
@@ -36,13 +36,14 @@ void warn_of_reversal(const Evidence& e, Verdict& verdict) {
     if (e.exact.values[i] < 0) reversed.push_back(e.exact.normalised[i]);
   }
   if (reversed.empty()) return;
-  const bool stretched = e.c.steps > std::ssize(e.c.coeffs->rows) && e.c.coeffs->rows.size() > 1;
-  std::string way_out = e.c.norm == Norm::none
+  const bool stretched =
+      e.c.steps() > std::ssize(e.c.coeffs().rows) && e.c.coeffs().rows.size() > 1;
+  std::string way_out = e.c.norm() == Norm::none
                             ? more_margin(e)
                             : "choose another set, or shrink the input with --norm-factor";
   if (stretched)
-    way_out =
-        fmt::format("the set has {} steps: try that many, or another set", e.c.coeffs->rows.size());
+    way_out = fmt::format("the set has {} steps: try that many, or another set",
+                          e.c.coeffs().rows.size());
   verdict.warn("sign_reversed",
                fmt::format("{} reverses the sign of {} of {} singular values (between {:.3g} and "
                            "{:.3g} after normalisation), so the update "
@@ -54,15 +55,15 @@ void warn_of_reversal(const Evidence& e, Verdict& verdict) {
 void warn_of_shrinking(const Evidence& e, Verdict& verdict) {
   const double largest =
       std::fabs(std::ranges::max(e.exact.values, {}, [](double x) { return std::fabs(x); }));
-  if (e.c.steps == 0 || e.truth.rank() == 0 || e.exact.eps_won || largest >= 0.5) return;
-  const bool cycled = e.c.extend() == Extend::cycle && e.c.steps > std::ssize(e.c.coeffs->rows) &&
-                      e.c.coeffs->rows.size() > 1;
+  if (e.c.steps() == 0 || e.truth.rank() == 0 || e.exact.eps_won || largest >= 0.5) return;
+  const bool cycled = e.c.recurrence().extend_rule() == Extend::cycle &&
+                      e.c.steps() > std::ssize(e.c.coeffs().rows) && e.c.coeffs().rows.size() > 1;
   std::string way_out =
-      e.c.norm == Norm::none ? more_margin(e) : "take more steps, or a steeper set";
+      e.c.norm() == Norm::none ? more_margin(e) : "take more steps, or a steeper set";
   if (cycled)
     way_out =
         fmt::format("the set has {} steps and starts over after them: try --extend repeat_last",
-                    e.c.coeffs->rows.size());
+                    e.c.coeffs().rows.size());
   verdict.warn("not_orthogonalised", fmt::format("{} leaves every singular value below {:.2g}; {}",
                                                  method(e), largest * 1.005, way_out));
 }
@@ -104,7 +105,7 @@ std::string explain_divergence(const Evidence& e) {
       "{} rounding carried a singular value out of the range that the next step of {} is stable "
       "on; use a finer dtype, or a "
       "set with a safety margin, such as polar_express_gram",
-      dtype(e), e.c.coeffs->name);
+      dtype(e), e.c.coeffs().name);
 }
 
 void warn_of_hazards(const Evidence& e, Verdict& verdict) {

@@ -30,11 +30,19 @@ MUONBENCH_VECTORISED bool all_finite(const float* values, Index count) {
 void download_floats(Device& device, const void* from, Storage type, Index count,
                      std::vector<float>& host) {
   host.resize(count);
-  if (type == Storage::fp32) return device.download(host.data(), from, count * bytes_of(type));
-
   static const std::vector<float> bf16_values = table_of(reference::decode_bf16);
   static const std::vector<float> fp16_values = table_of(reference::decode_fp16);
-  const std::vector<float>& table = type == Storage::bf16 ? bf16_values : fp16_values;
+  const float* table = nullptr;
+  switch (type) {
+    case Storage::fp32:
+      return device.download(host.data(), from, count * bytes_of(type));
+    case Storage::bf16:
+      table = bf16_values.data();
+      break;
+    case Storage::fp16:
+      table = fp16_values.data();
+      break;
+  }
   std::vector<std::uint16_t> bits(count);
   device.download(bits.data(), from, count * bytes_of(type));
 #pragma omp parallel for if (count > 1 << 16)

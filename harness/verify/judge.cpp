@@ -8,15 +8,24 @@
 #include "harness/verify/host_copy.hpp"
 #include "harness/verify/matrix_judge.hpp"
 #include "harness/verify/muon_judge.hpp"
+#include "harness/verify/step_errors.hpp"
 #include "harness/verify/update_judge.hpp"
 
 namespace muonbench {
+namespace {
+
+std::span<const float> matrix_in(std::span<const float> batch, const Shape& shape, Index matrix) {
+  return batch.subspan(matrix * shape.matrix_elements(), shape.matrix_elements());
+}
+
+}  // namespace
 
 Judge::Judge(const InputSource& source, const Input& input)
     : input_(&input),
       storage_(source.storage()),
       matrices_(matrices_to_verify(source.shape, source.seed, source.model_elements)),
-      truths_(matrices_.size()) {}
+      truths_(matrices_.size()),
+      step_errors_(matrices_.size()) {}
 
 std::vector<Index> Judge::matrices_to_verify(const Shape& shape, std::uint64_t seed,
                                              Index model_elements) {
@@ -28,17 +37,33 @@ std::vector<Index> Judge::matrices_to_verify(const Shape& shape, std::uint64_t s
   return all;
 }
 
+reference::MatrixTruth& Judge::truth_of(std::size_t position) {
+  const Shape& shape = input_->shape;
+  std::optional<reference::MatrixTruth>& truth = truths_[position];
+  return truth ? *truth
+               : truth.emplace(matrix_in(input_->values, shape, matrices_[position]), shape.rows,
+                               shape.cols, storage_);
+}
+
+StepCallback Judge::measure_steps(Device& device, const NewtonSchulzSpec& spec) {
+  // Now, while the threads are free and the kernel has not taken its memory.
+  parallel_map(matrices_.size(), matrices_.size() > 3,
+               [&](std::size_t i) { return truth_of(i).rank(); });
+  step_errors_.assign(matrices_.size(), {});
+  return [this, meter = std::make_shared<StepMeter>(device, spec)](const StepEnd& end) {
+    for (auto at = std::ranges::lower_bound(matrices_, end.first_matrix);
+         at != matrices_.end() && *at < end.first_matrix + end.x.batch; ++at) {
+      const auto i = at - matrices_.begin();
+      step_errors_[i].push_back(meter->polar_error(end, *at, truth_of(i)));
+    }
+  };
+}
+
 Verdict Judge::judge_one(const Case& c, const Outputs& outputs, std::size_t position) {
   if (gradients_) return judge_muon(c, *input_, *gradients_, outputs, matrices_[position]);
-  const Shape& shape = input_->shape;
-  const auto part = [&](const std::vector<float>& all) {
-    return std::span(all).subspan(matrices_[position] * shape.matrix_elements(),
-                                  shape.matrix_elements());
-  };
-  std::optional<reference::MatrixTruth>& truth = truths_[position];
-  return judge_matrix(
-      c, truth ? *truth : truth.emplace(part(input_->values), shape.rows, shape.cols, storage_),
-      part(outputs.result));
+  return judge_matrix(c, truth_of(position),
+                      matrix_in(outputs.result, input_->shape, matrices_[position]),
+                      std::exchange(step_errors_[position], {}));
 }
 
 // Many matrices get a thread each. A few share the threads, and hold less memory at once.
@@ -50,13 +75,13 @@ std::vector<Verdict> Judge::judge_each(const Case& c, const Outputs& outputs) {
 Verdict Judge::operator()(const Case& c, const Outputs& outputs) {
   Verdict verdict;
   if (!outputs.fault.empty()) verdict.worsen(Status::fail, outputs.fault);
-  if (!c.kernel->orthogonalises()) {
+  if (!c.orthogonalises()) {
     verdict.merge(judge_update(c, *input_, outputs), "");
     return verdict;
   }
 
   const Shape& shape = c.shape();
-  if (c.kernel->is_muon()) gradients_.emplace(c, *input_);
+  if (c.is_matrix_optimizer()) gradients_.emplace(c, *input_);
   for (std::size_t i = 0; const Verdict& one : judge_each(c, outputs)) {
     verdict.merge(one, shape.batch > 1 ? fmt::format("matrix {}: ", matrices_[i++]) : "");
   }

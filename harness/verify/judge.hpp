@@ -4,6 +4,7 @@
 
 #include "harness/verify/step_gradients.hpp"
 #include "harness/verify/verdict.hpp"
+#include "kernels/newton_schulz/pass.hpp"
 
 namespace muonbench {
 
@@ -14,6 +15,8 @@ class Judge {
   Judge(const InputSource& source, const Input& input);
 
   Verdict operator()(const Case& c, const Outputs& outputs);
+  /// For a run of our Newton-Schulz on `device`: the next verdict gets its error after each step.
+  StepCallback measure_steps(Device& device, const NewtonSchulzSpec& spec);
 
   static constexpr Index most_elements_in_full = Index{1} << 25;
   /// All of a batch or a model up to that size, and above it the first, the last and a seeded one.
@@ -21,6 +24,7 @@ class Judge {
                                                Index model_elements = 0);
 
  private:
+  reference::MatrixTruth& truth_of(std::size_t position);
   Verdict judge_one(const Case& c, const Outputs& outputs, std::size_t position);
   std::vector<Verdict> judge_each(const Case& c, const Outputs& outputs);
 
@@ -29,6 +33,7 @@ class Judge {
   std::optional<StepGradients> gradients_;  ///< of the Muon case at hand
   std::vector<Index> matrices_;
   std::vector<std::optional<reference::MatrixTruth>> truths_;
+  std::vector<std::vector<double>> step_errors_;  ///< for each of those
 };
 
 /// Fails a result that is rightly computed, but past one of the user's limits.

@@ -28,22 +28,22 @@ void offer_set(const Evidence& e, const Projection& seen, Nearest& nearest,
 // The claimed set, used in another way.
 void offer_slips(const Evidence& e, const Projection& seen, Nearest& nearest) {
   const Case& c = e.c;
-  const CoefficientSet& set = *c.coeffs;
+  const CoefficientSet& set = c.coeffs();
   nearest.offer(seen.distance_to(scaled(e.exact.values, -1)),
                 "the right result with its sign reversed");
-  for (int steps = 0; steps <= std::max(12, c.steps + 5); ++steps) {
-    offer_set(e, seen, nearest, set, steps, c.extend(),
-              fmt::format("{} with {} steps, not {}", set.name, steps, c.steps));
+  for (int steps = 0; steps <= std::max(12, c.steps() + 5); ++steps) {
+    offer_set(e, seen, nearest, set, steps, c.recurrence().extend_rule(),
+              fmt::format("{} with {} steps, not {}", set.name, steps, c.steps()));
   }
   for (const auto& [name, rule] : extend_names) {
-    offer_set(e, seen, nearest, set, c.steps, rule,
+    offer_set(e, seen, nearest, set, c.steps(), rule,
               fmt::format("{} with --extend {}", set.name, name));
-    for (const int steps : {std::max(0, c.steps - 1), c.steps + 1}) {
+    for (const int steps : {std::max(0, c.steps() - 1), c.steps() + 1}) {
       offer_set(e, seen, nearest, set, steps, rule,
                 fmt::format("{} with {} steps and --extend {}", set.name, steps, name));
     }
   }
-  for (int step = 0; step < std::min(c.steps, 12); ++step) {
+  for (int step = 0; step < std::min(c.steps(), 12); ++step) {
     Schedule schedule = e.spec.schedule;
     schedule.erase(schedule.begin() + step);
     nearest.offer(seen.distance_to(reference::apply(schedule, e.exact.normalised)),
@@ -58,14 +58,14 @@ void offer_slips(const Evidence& e, const Projection& seen, Nearest& nearest) {
 void offer_other_sets(const Evidence& e, const Projection& seen, Nearest& nearest) {
   const Case& c = e.c;
   for (const CoefficientSet& set : coefficient_sets()) {
-    offer_set(e, seen, nearest, set, c.steps, set.extend,
-              fmt::format("{} with {} steps, not {}", set.name, c.steps, c.coeffs->name));
+    offer_set(e, seen, nearest, set, c.steps(), set.extend,
+              fmt::format("{} with {} steps, not {}", set.name, c.steps(), c.coeffs().name));
   }
   for (const CoefficientSet& set : coefficient_sets()) {
     for (int steps = 1; steps <= 12; ++steps) {
       offer_set(e, seen, nearest, set, steps, set.extend,
-                fmt::format("{} with {} steps, not {} with {}", set.name, steps, c.coeffs->name,
-                            c.steps));
+                fmt::format("{} with {} steps, not {} with {}", set.name, steps, c.coeffs().name,
+                            c.steps()));
     }
   }
 }
@@ -79,7 +79,7 @@ void offer_normalisations(const Evidence& e, Nearest& nearest) {
     const Projection seen = rule.norm == Norm::aol ? Projection(*exact.basis, e.result) : plain;
     nearest.offer(seen.distance_to(exact.values), "the result of " + flags);
   };
-  for (const auto& [name, norm] : norm_names) {
+  for (const auto& [name, norm, summary] : all_norms) {
     Normalisation rule = e.spec.normalisation;
     rule.norm = norm;
     offer(rule, fmt::format("--normalize {}", name));

@@ -124,7 +124,8 @@ void judge_accuracy(const Evidence& e, Verdict& verdict) {
 
 }  // namespace
 
-Verdict judge_matrix(const Case& c, reference::MatrixTruth& truth, std::span<const float> result) {
+Verdict judge_matrix(const Case& c, reference::MatrixTruth& truth, std::span<const float> result,
+                     std::vector<double> step_errors) {
   const NewtonSchulzSpec spec = c.newton_schulz();
   const reference::ExactResult exact = truth.exact(spec);
   const reference::Matrix wide = truth.wide(result);
@@ -132,7 +133,7 @@ Verdict judge_matrix(const Case& c, reference::MatrixTruth& truth, std::span<con
   const Evidence evidence{c, spec, truth, exact, wide, verdict.accuracy};
   judge_accuracy(evidence, verdict);
   warn_of_hazards(evidence, verdict);
-  verdict.by_step = errors_by_step(evidence);
+  verdict.by_step = errors_by_step(evidence, std::move(step_errors));
   return verdict;
 }
 

@@ -33,7 +33,8 @@ class MuonJudge {
       : c_(c),
         outputs_(outputs),
         matrix_(matrix),
-        model_{c.newton_schulz(), c.hyperparameters(), c.settings->state_type},
+        model_{c.newton_schulz(), c.hyperparameters(), c.optimizer_job().state_type,
+               reference::formula_of(c.kernel_name()).rescale},
         gradients_(gradients_of(gradients)),
         start_(wide(input.values)),
         result_(wide(outputs.result)),
@@ -170,9 +171,9 @@ class MuonJudge {
       other.newton_schulz.schedule = *schedule;
       offer(other, steps, fmt::format("muon with {} steps of {}", count, set.name));
     };
-    for (const int count : {std::max(0, c_.steps - 1), c_.steps + 1})
-      offer_schedule(*c_.coeffs, count);
-    for (const CoefficientSet& set : coefficient_sets().first(3)) offer_schedule(set, c_.steps);
+    for (const int count : {std::max(0, c_.steps() - 1), c_.steps() + 1})
+      offer_schedule(c_.coeffs(), count);
+    for (const CoefficientSet& set : coefficient_sets().first(3)) offer_schedule(set, c_.steps());
   }
 
   void offer_scales(Nearest& nearest) const {

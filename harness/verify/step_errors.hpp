@@ -2,12 +2,30 @@
 
 #include "harness/verify/evidence.hpp"
 #include "harness/verify/verdict.hpp"
+#include "kernels/buffer.hpp"
+#include "kernels/newton_schulz/pass.hpp"
 
 namespace muonbench {
 
-/// The errors of one matrix after each step. The last polar error is the result's own. The others
-/// come from running our kernel again on the CPU, in the same dtype and variant, so that a run need
-/// not keep a copy of X for every step.
-StepErrors errors_by_step(const Evidence& evidence);
+/// Measures X where a step of our kernel leaves it, so that no run need keep a copy for each step.
+class StepMeter {
+ public:
+  StepMeter(Device& device, const NewtonSchulzSpec& spec);
+
+  /// Of one of the matrices that the step has ended for.
+  double polar_error(const StepEnd& end, Index matrix, reference::MatrixTruth& truth);
+
+ private:
+  Device* device_;
+  Shape shape_;
+  Precision precision_;
+  Buffer formed_;
+  Buffer dense_;
+  std::vector<float> host_;
+};
+
+/// The errors of one matrix after each step. `seen` has the polar errors of our kernel's run. Where
+/// it is empty, as when ranks shared the matrix, the kernel runs again on the CPU.
+StepErrors errors_by_step(const Evidence& evidence, std::vector<double> seen);
 
 }  // namespace muonbench

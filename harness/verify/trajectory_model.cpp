@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "harness/support/text.hpp"
+#include "kernels/support/text.hpp"
 
 namespace muonbench {
 
@@ -13,11 +13,11 @@ using reference::Format;
 TrajectoryModel::TrajectoryModel(const Case& c, const Input& given)
     : input(&given),
       gradients(c, given),
-      step(c.kernel->reference_step),
+      step(reference::formula_of(c.kernel_name()).step),
       hyperparameters(c.hyperparameters()),
       steps(c.input->iterations),
       type(storage_of(c.dtype)),
-      state_type(c.settings->state_type),
+      state_type(c.optimizer_job().state_type),
       rounds_every_operation(!c.implementation->is_ours()) {}
 
 std::vector<Element> TrajectoryModel::follow(Index first, Index count) const {
@@ -60,7 +60,7 @@ Alternatives alternatives_to(const Case& c, const TrajectoryModel& claimed) {
   const auto add = [&](std::string account) -> TrajectoryModel& {
     return all.emplace_back(claimed, std::move(account)).first;
   };
-  const std::string name(c.kernel->name);
+  const std::string name(c.kernel_name());
   add("the parameters, unchanged").steps = 0;
   for (int steps = claimed.steps - 1; steps >= std::max(1, claimed.steps - 10); --steps) {
     add(fmt::format("{} after {} steps, not {}", name, steps, claimed.steps)).steps = steps;
@@ -71,7 +71,7 @@ Alternatives alternatives_to(const Case& c, const TrajectoryModel& claimed) {
   add(name + (claimed.hyperparameters.nesterov ? " with --no-nesterov" : " with --nesterov"))
       .hyperparameters.nesterov = !claimed.hyperparameters.nesterov;
   add(name + " stepping uphill").hyperparameters.lr *= -1;
-  add(name + " with its default settings").hyperparameters = c.kernel->defaults;
+  add(name + " with its default settings").hyperparameters = c.optimizer().defaults;
   for (const double decay : {0.01, 0.1})
     add(fmt::format("{} with --weight-decay {}", name, decay)).hyperparameters.weight_decay = decay;
   for (const double factor : {0.1, 0.5, 2.0, 10.0}) {
@@ -83,12 +83,18 @@ Alternatives alternatives_to(const Case& c, const TrajectoryModel& claimed) {
     add(fmt::format("{} with a first beta of {}", name, beta)).hyperparameters.beta1 = beta;
     add(fmt::format("{} with --momentum {}", name, beta)).hyperparameters.momentum = beta;
   }
-  for (const Kernel& kernel : kernels()) {
-    if (kernel.reference_step == nullptr || &kernel == c.kernel) continue;
-    Case other = c;
-    other.kernel = &kernel;
-    all.emplace_back(TrajectoryModel(other, *claimed.input),
-                     fmt::format("{}, not {}", kernel.name, name));
+  for (const OptimizerDescriptor& optimizer : optimizers()) {
+    if (optimizer.family != Family::elementwise || &optimizer == &c.optimizer()) continue;
+    // With the same rate, decay and betas, where those are not the defaults.
+    TrajectoryModel& other = add(fmt::format("{}, not {}", optimizer.name, name));
+    other.step = reference::formula_of(optimizer.name).step;
+    other.hyperparameters = optimizer.defaults;
+    for (double Hyperparameters::* setting : {&Hyperparameters::lr, &Hyperparameters::weight_decay,
+                                              &Hyperparameters::beta1, &Hyperparameters::beta2}) {
+      if (claimed.hyperparameters.*setting != c.optimizer().defaults.*setting)
+        other.hyperparameters.*setting = claimed.hyperparameters.*setting;
+    }
+    other.hyperparameters.schedule = claimed.hyperparameters.schedule;
   }
   for (const auto& [type_name, type] : std::span(storage_names).subspan(1)) {
     add(fmt::format("{} with --state-dtype {}", name, type_name)).state_type = type;
@@ -119,7 +125,7 @@ std::optional<std::string> diagnose_update(const Case& c, const Input& input,
     if (!std::ranges::all_of(std::span(params).first(count), fits)) continue;
     TrajectoryModel& model =
         alternatives
-            .emplace_back(claimed, fmt::format("{} with {} parameters", c.kernel->name, name))
+            .emplace_back(claimed, fmt::format("{} with {} parameters", c.kernel_name(), name))
             .first;
     model.type = model.state_type = type;
   }

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "harness/verify/step_gradients.hpp"
+#include "reference/optimizers.hpp"
 
 namespace muonbench {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "harness/support/names.hpp"
+#include "kernels/support/names.hpp"
 #include "reference/matrix_truth.hpp"
 
 namespace muonbench {

@@ -83,9 +83,9 @@ class CpuDevice final : public Device {
   void reduce(const Reduction& reduction) override { cpu::reduce(reduction, partial_sums_); }
   void convert(const Conversion& conversion) override { cpu::convert(conversion); }
   void update(const Update& update) override { cpu::update(update); }
-  void blend(const Blend& blend) override { cpu::blend(blend); }
-  void sum_gradient_squares(const Pieces& pieces, double* squares) override {
-    cpu::sum_gradient_squares(pieces, squares);
+  void advance_momentum(const MomentumPass& pass) override { cpu::advance_momentum(pass); }
+  void sum_gradient_squares(const TensorChunks& chunks, double* squares) override {
+    cpu::sum_gradient_squares(chunks, squares);
   }
 
   [[nodiscard]] const ProductTable& product_table() const override { return products_; }
@@ -107,7 +107,7 @@ class CpuDevice final : public Device {
 
   void profile(const std::string& /*name*/, const Work& work) override { work(); }
   // Idle OpenMP threads spin for milliseconds.
-  void rest() override { omp_pause_resource_all(omp_pause_soft); }
+  void release_threads() override { omp_pause_resource_all(omp_pause_soft); }
   void* native_stream() override { return nullptr; }
 
  private:

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "kernels/spec/shape.hpp"
 #include "kernels/vectorised.hpp"
+#include "muonbench/spec/shape.hpp"
 
 namespace muonbench::cpu {
 

@@ -1,5 +1,7 @@
 #include "kernels/cpu/update.hpp"
 
+#include <array>
+
 #include "kernels/cpu/elements.hpp"
 #include "kernels/cpu/parallel.hpp"
 #include "kernels/cpu/sum_of_squares.hpp"
@@ -10,16 +12,15 @@ namespace {
 float factor_in(const double* scale) { return scale == nullptr ? 1 : static_cast<float>(*scale); }
 
 template <class Body>
-void for_each_piece(const Pieces& pieces, Body body) {
-  parallel_for(pieces.count, pieces.count * Pieces::longest,
-               [&](Index i) { body(pieces.list[i], i); });
+void for_each_chunk(const TensorChunks& chunks, Body body) {
+  parallel_for(chunks.count, chunks.count * TensorChunks::longest,
+               [&](Index i) { body(chunks.list[i], i); });
 }
 
-template <class Param, class State, class Rule>
-MUONBENCH_VECTORISED void step_piece(const Rule rule, const UpdateTensors tensors,
-                                     float grad_scale) {
+template <class Param, class State, class Rule, class Grad>
+MUONBENCH_VECTORISED void step_chunk(const Rule rule, const UpdateTensors tensors,
+                                     const Grad* grads, float grad_scale) {
   auto* params = static_cast<Param*>(tensors.param);
-  const auto* grads = static_cast<const Param*>(tensors.grad);
   auto* ms = static_cast<State*>(tensors.first_state);
   auto* vs = static_cast<State*>(tensors.second_state);
 #pragma GCC ivdep
@@ -36,12 +37,32 @@ MUONBENCH_VECTORISED void step_piece(const Rule rule, const UpdateTensors tensor
   }
 }
 
+template <class T>
+MUONBENCH_VECTORISED void widen(const T* from, Index count, float* to) {
+  for (Index i = 0; i < count; ++i) to[i] = static_cast<float>(from[i]);
+}
+
+// Widening a chunk in the cache spares each rule a copy of its loop for each type of direction.
+const float* directions_of(const UpdateTensors& chunk, float* room) {
+  if (chunk.direction_type == Storage::fp32) return static_cast<const float*>(chunk.direction);
+  Elements::with(chunk.direction_type, [&]<class T>(Tag<T>) {
+    widen(static_cast<const T*>(chunk.direction), chunk.count, room);
+  });
+  return room;
+}
+
 template <class Param, class State, class Rule>
 void step(const Rule& rule, const Update& job) {
-  const auto step_one = [&, scale = factor_in(job.grad_scale)](const UpdateTensors& piece, Index) {
-    step_piece<Param, State>(rule, piece, scale);
+  const auto step_one = [&, scale = factor_in(job.step.grad_scale)](const UpdateTensors& chunk,
+                                                                    Index) {
+    if constexpr (reads_direction<Rule>) {
+      std::array<float, TensorChunks::longest> room;
+      step_chunk<Param, State>(rule, chunk, directions_of(chunk, room.data()), 1);
+    } else {
+      step_chunk<Param, State>(rule, chunk, static_cast<const Param*>(chunk.grad), scale);
+    }
   };
-  if (job.pieces.count > 0) return for_each_piece(job.pieces, step_one);
+  if (job.chunks.count > 0) return for_each_chunk(job.chunks, step_one);
 
   constexpr Index line = 64;  // threads meet at multiples of this, so that they share no cache line
   const Index count = job.tensors.count;
@@ -52,14 +73,14 @@ void step(const Rule& rule, const Update& job) {
 }
 
 template <class State, bool reads_parameters>
-MUONBENCH_VECTORISED void blend_piece(const Momentum momentum, const UpdateTensors piece,
-                                      float grad_scale) {
-  const auto* params = static_cast<const float*>(piece.param);
-  const auto* grads = static_cast<const float*>(piece.grad);
-  auto* ms = static_cast<State*>(piece.first_state);
-  auto* directions = static_cast<float*>(piece.second_state);
+MUONBENCH_VECTORISED void advance_chunk(const Momentum momentum, const UpdateTensors chunk,
+                                        float grad_scale) {
+  const auto* params = static_cast<const float*>(chunk.param);
+  const auto* grads = static_cast<const float*>(chunk.grad);
+  auto* ms = static_cast<State*>(chunk.first_state);
+  auto* directions = static_cast<float*>(chunk.direction);
 #pragma GCC ivdep
-  for (Index i = 0; i < piece.count; ++i) {
+  for (Index i = 0; i < chunk.count; ++i) {
     auto m = static_cast<float>(ms[i]);
     directions[i] = momentum(reads_parameters ? params[i] : 0, grad_scale * grads[i], m);
     ms[i] = State(m);
@@ -69,9 +90,9 @@ MUONBENCH_VECTORISED void blend_piece(const Momentum momentum, const UpdateTenso
 }  // namespace
 
 void update(const Update& update) {
-  if (update.starts_step) ++update.clock->step;
+  if (update.step.starts_step) ++update.step.clock->step;
   const auto step_by = [&]<class Rule>(Tag<Rule>) {
-    const Rule rule(update.hyperparameters, *update.clock);
+    const Rule rule(update.hyperparameters, *update.step.clock);
     Elements::with(update.type(), update.state_type(),
                    [&]<class Param, class State>(Tag<Param>, Tag<State>) {
                      step<Param, StateOf<Rule, State>>(rule, update);
@@ -80,24 +101,24 @@ void update(const Update& update) {
   std::visit(step_by, update.rule);
 }
 
-// A piece's directions are still in the cache when their squares are summed.
-void blend(const Blend& blend) {
-  Elements::with(blend.pieces.state_type, [&]<class State>(Tag<State>) {
-    for_each_piece(blend.pieces, [&](const UpdateTensors& piece, Index i) {
-      if (blend.momentum.reads_parameters()) {
-        blend_piece<State, true>(blend.momentum, piece, factor_in(blend.grad_scale));
-      } else {
-        blend_piece<State, false>(blend.momentum, piece, factor_in(blend.grad_scale));
-      }
-      blend.squares[i] = sum_of_squares(static_cast<const float*>(piece.second_state), piece.count);
+// A chunk's directions are still in the cache when their squares are summed.
+void advance_momentum(const MomentumPass& pass) {
+  if (pass.step.starts_step) ++pass.step.clock->step;
+  const Momentum momentum(pass.hyperparameters, *pass.step.clock);
+  Elements::with(pass.chunks.state_type, [&]<class State>(Tag<State>) {
+    const auto advance =
+        momentum.reads_parameters() ? advance_chunk<State, true> : advance_chunk<State, false>;
+    for_each_chunk(pass.chunks, [&](const UpdateTensors& chunk, Index i) {
+      advance(momentum, chunk, factor_in(pass.step.grad_scale));
+      pass.squares[i] = sum_of_squares(static_cast<const float*>(chunk.direction), chunk.count);
     });
   });
 }
 
-void sum_gradient_squares(const Pieces& pieces, double* squares) {
-  Elements::with(pieces.type, [&]<class T>(Tag<T>) {
-    for_each_piece(pieces, [&](const UpdateTensors& piece, Index i) {
-      squares[i] = sum_of_squares(static_cast<const T*>(piece.grad), piece.count);
+void sum_gradient_squares(const TensorChunks& chunks, double* squares) {
+  Elements::with(chunks.type, [&]<class T>(Tag<T>) {
+    for_each_chunk(chunks, [&](const UpdateTensors& chunk, Index i) {
+      squares[i] = sum_of_squares(static_cast<const T*>(chunk.grad), chunk.count);
     });
   });
 }

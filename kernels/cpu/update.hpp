@@ -5,7 +5,7 @@
 namespace muonbench::cpu {
 
 void update(const Update& update);
-void blend(const Blend& blend);
-void sum_gradient_squares(const Pieces& pieces, double* squares);
+void advance_momentum(const MomentumPass& pass);
+void sum_gradient_squares(const TensorChunks& chunks, double* squares);
 
 }  // namespace muonbench::cpu

@@ -153,13 +153,13 @@ class CudaDevice final : public Device {
     const Range range("optimizer step");
     cuda::update(queue(), update);
   }
-  void blend(const Blend& blend) override {
+  void advance_momentum(const MomentumPass& pass) override {
     const Range range("momentum");
-    cuda::blend(queue(), blend);
+    cuda::advance_momentum(queue(), pass);
   }
-  void sum_gradient_squares(const Pieces& pieces, double* squares) override {
+  void sum_gradient_squares(const TensorChunks& chunks, double* squares) override {
     const Range range("gradient norm");
-    cuda::sum_gradient_squares(queue(), pieces, squares);
+    cuda::sum_gradient_squares(queue(), chunks, squares);
   }
 
   [[nodiscard]] const ProductTable& product_table() const override {
@@ -200,7 +200,7 @@ class CudaDevice final : public Device {
     work();
     wait();
   }
-  void rest() override { wait(); }
+  void release_threads() override { wait(); }
   void* native_stream() override { return stream(); }
 
  private:

@@ -12,9 +12,9 @@ namespace muonbench::cuda {
 
 using Elements = ElementTypes<__nv_bfloat16, __half>;
 
-/// Neighbouring elements that move in 16-byte accesses.
+/// Neighbouring elements that move in accesses of up to 16 bytes.
 template <class T, int count>
-struct alignas(count == 1 ? sizeof(T) : 16) Pack {
+struct alignas(count * sizeof(T) < 16 ? count * sizeof(T) : 16) Pack {
   T values[count];  // NOLINT(*-avoid-c-arrays): std::array's members are not device functions
 };
 

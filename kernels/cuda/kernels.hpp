@@ -9,8 +9,8 @@ namespace muonbench::cuda {
 void reduce(const Queue& queue, const Reduction& reduction);
 void convert(const Queue& queue, const Conversion& conversion);
 void update(const Queue& queue, const Update& update);
-void blend(const Queue& queue, const Blend& blend);
-void sum_gradient_squares(const Queue& queue, const Pieces& pieces, double* squares);
+void advance_momentum(const Queue& queue, const MomentumPass& pass);
+void sum_gradient_squares(const Queue& queue, const TensorChunks& chunks, double* squares);
 
 /// Copies the lower triangle of each square matrix over the upper.
 void mirror_lower(const Queue& queue, const View& matrices);

@@ -5,18 +5,30 @@
 namespace muonbench::cuda {
 namespace {
 
-template <class Rule>
-struct Prepared {
-  Rule rule;
-  float grad_scale;
-};
+template <class T, int width>
+__device__ Pack<float, width> load_floats(const void* array, Index pack) {
+  const Pack<T, width> stored = static_cast<const Pack<T, width>*>(array)[pack];
+  Pack<float, width> floats;
+  for (int i = 0; i < width; ++i) floats.values[i] = static_cast<float>(stored.values[i]);
+  return floats;
+}
 
-// The rule's constants take fp64 powers, so one thread works them out for all.
-template <class Rule>
-__global__ void prepare_rule(StepClock* clock, bool starts_step, Hyperparameters hyperparameters,
-                             const double* grad_scale, Prepared<Rule>* prepared) {
-  if (starts_step) ++clock->step;
-  *prepared = {Rule(hyperparameters, *clock), factor_in(grad_scale)};
+// The whole grid takes one branch, which spares each rule a kernel for each type of direction.
+template <class Rule, class Param, int width>
+__device__ Pack<float, width> load_gradients(const UpdateTensors& tensors, Index pack) {
+  if constexpr (reads_direction<Rule>) {
+    switch (tensors.direction_type) {
+      case Storage::bf16:
+        return load_floats<__nv_bfloat16, width>(tensors.direction, pack);
+      case Storage::fp16:
+        return load_floats<__half, width>(tensors.direction, pack);
+      case Storage::fp32:
+        break;
+    }
+    return load_floats<float, width>(tensors.direction, pack);
+  } else {
+    return load_floats<Param, width>(tensors.grad, pack);
+  }
 }
 
 template <class Param, class State, int width, class Rule>
@@ -28,16 +40,16 @@ __device__ void step_pack(const Prepared<Rule>& prepared, const UpdateTensors& t
   constexpr bool has_second = Rule::state_count == 2;
 
   Params params = static_cast<const Params*>(tensors.param)[pack];
-  const Params grads = static_cast<const Params*>(tensors.grad)[pack];
   States ms{};
   States vs{};
   if constexpr (has_first) ms = static_cast<const States*>(tensors.first_state)[pack];
   if constexpr (has_second) vs = static_cast<const States*>(tensors.second_state)[pack];
+  const auto grads = load_gradients<Rule, Param, width>(tensors, pack);
   for (int i = 0; i < width; ++i) {
     auto p = static_cast<float>(params.values[i]);
     auto m = static_cast<float>(ms.values[i]);
     auto v = static_cast<float>(vs.values[i]);
-    prepared.rule(p, prepared.grad_scale * static_cast<float>(grads.values[i]), m, v);
+    prepared.rule(p, prepared.grad_scale * grads.values[i], m, v);
     params.values[i] = Param(p);
     ms.values[i] = State(m);
     vs.values[i] = State(v);
@@ -47,13 +59,13 @@ __device__ void step_pack(const Prepared<Rule>& prepared, const UpdateTensors& t
   if constexpr (has_second) static_cast<States*>(tensors.second_state)[pack] = vs;
 }
 
-// With pieces each block takes one. Without, the whole grid shares `whole`.
+// With chunks each block takes one. Without, the whole grid shares `whole`.
 template <class Rule, class Param, class State>
 __global__ void step_elements(const Prepared<Rule>* in_memory, UpdateTensors whole,
-                              const UpdateTensors* pieces) {
+                              const UpdateTensors* chunks) {
   const Prepared<Rule> prepared = *in_memory;
-  const bool alone = pieces != nullptr;
-  const UpdateTensors tensors = alone ? pieces[blockIdx.x] : whole;
+  const bool alone = chunks != nullptr;
+  const UpdateTensors tensors = alone ? chunks[blockIdx.x] : whole;
   walk<pack_width<Param, State>>(
       tensors, alone ? Index{threadIdx.x} : thread_in_grid(),
       alone ? Index{blockDim.x} : threads_in_grid(), [&](auto width, Index i) {
@@ -63,14 +75,12 @@ __global__ void step_elements(const Prepared<Rule>* in_memory, UpdateTensors who
 
 template <class Rule, class Param, class State>
 void step(const Queue& queue, const Update& job) {
-  auto* prepared = static_cast<Prepared<Rule>*>(queue.workspace);
-  launch(queue, prepare_rule<Rule>, 1, 1, job.clock, job.starts_step, job.hyperparameters,
-         job.grad_scale, prepared);
+  const Prepared<Rule>* prepared = prepare<Rule>(queue, job.hyperparameters, job.step);
   const Index packs = job.tensors.count / pack_width<Param, State>;
-  const unsigned blocks = job.pieces.count > 0 ? static_cast<unsigned>(job.pieces.count)
+  const unsigned blocks = job.chunks.count > 0 ? static_cast<unsigned>(job.chunks.count)
                                                : grid_for(queue, ceil_div(packs, block_size));
   launch(queue, step_elements<Rule, Param, State>, blocks, block_size, prepared, job.tensors,
-         job.pieces.list);
+         job.chunks.list);
 }
 
 template <class Rule>

@@ -29,6 +29,7 @@ void iterate_direct(Pass& pass, bool have_gram) {
                     {.out = pass.next, .left = pass.poly, .right = x, .add = x, .beta = a});
     }
     std::swap(x, pass.next);
+    pass.end_step();
   }
 }
 

@@ -43,6 +43,7 @@ View accumulate(const Pass& pass, std::span<const Coefficients> steps) {
       std::swap(q, next_q);
     }
     if (step + 1 == steps.size()) break;
+    pass.end_step(q);
     apply(w, r);
     if (c == 0) std::swap(r, unused);  // Z is the old R, which the next product still reads
     apply(r, w);
@@ -61,6 +62,7 @@ void iterate_gram(Pass& pass, bool have_gram) {
     const View q = accumulate(pass, steps.first(length));
     pass.multiply(Role::update, {.out = pass.next, .left = q, .right = pass.x});
     std::swap(pass.x, pass.next);
+    pass.end_step();
     steps = steps.subspan(length);
   }
 }

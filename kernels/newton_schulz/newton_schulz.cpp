@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <span>
 #include <utility>
 
 namespace muonbench {
@@ -25,18 +26,16 @@ Layout lay_out(Arena& arena, const NewtonSchulzSpec& spec, Index multiple, const
 
   Layout layout;
   Pass& pass = layout.pass;
-  layout.ends_in_output = type == Storage::fp32 && padded == output.shape();
+  layout.ends_in_output = type == output.type && padded == output.shape();
   pass.x = oriented(layout.ends_in_output ? output : arena.matrices(type, padded));
   pass.next = oriented(arena.matrices(type, padded));
   pass.gram = arena.matrices(type, square);
   pass.poly = arena.matrices(type, square);
-  if (spec.variant == Variant::gram) {
-    for (View& spare : pass.spare) spare = arena.matrices(type, square);
-  }
+  const Recurrence recurrence = recurrence_of(spec);
+  for (View& spare : std::span(pass.spare).first(recurrence.spare_matrices))
+    spare = arena.matrices(type, square);
   // X alternates between two places. Start in the one from which it ends in the first.
-  const Index updates =
-      spec.variant == Variant::gram ? gram_update_count(spec.schedule) : std::ssize(spec.schedule);
-  if (updates % 2 == 1) std::swap(pass.x, pass.next);
+  if (recurrence.updates % 2 == 1) std::swap(pass.x, pass.next);
 
   NormaliseScratch& scratch = layout.scratch;
   scratch.scale = arena.scalars(output.batch * side);
@@ -69,32 +68,27 @@ Index NewtonSchulz::workspace_bytes(const NewtonSchulzSpec& spec, const Plan& pl
   return arena.used();
 }
 
-void NewtonSchulz::run(Device& device, const View& input, const View& output,
-                       KnownSquares squares) const {
+void NewtonSchulz::run(Device& device, const View& input, const View& output, KnownSquares squares,
+                       const StepCallback& after_step) const {
   const Index group = plan_.group_size(input.batch);
   for (Index first = 0; first < input.batch; first += group) {
     const Index count = std::min(group, input.batch - first);
-    run_group(device, input.matrices(first, count), output.matrices(first, count), squares);
+    Arena arena(workspace_);
+    const View result = output.matrices(first, count);
+    auto [pass, scratch, ends_in_output] =
+        lay_out(arena, spec_, device.info().side_multiple, result);
+    pass.device = &device;
+    pass.spec = &spec_;
+    pass.plan = &plan_;
+    pass.first_matrix = first;
+    pass.after_step = &after_step;
+    scratch.squares = squares;
+
+    const bool have_gram = normalise(pass, input.matrices(first, count), scratch);
+    recurrence_of(spec_).iterate(pass, have_gram);
+    if (!ends_in_output) device.convert({.out = result, .in = pass.x.stored()});
     if (squares.sums != nullptr) squares.sums += count * squares.per_matrix;
   }
-}
-
-void NewtonSchulz::run_group(Device& device, const View& input, const View& output,
-                             const KnownSquares& squares) const {
-  Arena arena(workspace_);
-  auto [pass, scratch, ends_in_output] = lay_out(arena, spec_, device.info().side_multiple, output);
-  pass.device = &device;
-  pass.spec = &spec_;
-  pass.plan = &plan_;
-  scratch.squares = squares;
-
-  const bool have_gram = normalise(pass, input, scratch);
-  if (spec_.variant == Variant::gram) {
-    iterate_gram(pass, have_gram);
-  } else {
-    iterate_direct(pass, have_gram);
-  }
-  if (!ends_in_output) device.convert({.out = output, .in = pass.x.stored()});
 }
 
 }  // namespace muonbench

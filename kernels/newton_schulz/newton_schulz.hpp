@@ -16,16 +16,15 @@ class NewtonSchulz {
   /// The size of the workspace, for sizes padded to `side_multiple`.
   static Index workspace_bytes(const NewtonSchulzSpec& spec, const Plan& plan, Index side_multiple);
 
-  /// `input` and `output` are dense fp32 arrays of the spec's shape, or of fewer matrices, that do
-  /// not overlap. `device` is the constructor's, or one that forwards to it. Nothing is allocated.
-  void run(Device& device, const View& input, const View& output, KnownSquares squares = {}) const;
+  /// `input` and `output` are dense arrays of the spec's shape, or of fewer matrices, that do not
+  /// overlap. Each is fp32 or of the spec's precision. `device` is the constructor's, or one that
+  /// forwards to it. Nothing is allocated.
+  void run(Device& device, const View& input, const View& output, KnownSquares squares = {},
+           const StepCallback& after_step = {}) const;
 
   [[nodiscard]] const NewtonSchulzSpec& spec() const { return spec_; }
 
  private:
-  void run_group(Device& device, const View& input, const View& output,
-                 const KnownSquares& squares) const;
-
   NewtonSchulzSpec spec_;
   Plan plan_;
   Buffer owned_;

@@ -3,9 +3,18 @@
 #include <array>
 
 #include "kernels/device.hpp"
-#include "kernels/spec/newton_schulz.hpp"
+#include "muonbench/spec/newton_schulz.hpp"
 
 namespace muonbench {
+
+/// The end of a step, for some of a batch's matrices. The new X is `factor` times `x`: the Gram
+/// variant does not form it at every step. Where it is formed, `factor` is empty.
+struct StepEnd {
+  Index first_matrix = 0;
+  View x;
+  View factor{};
+};
+using StepCallback = std::function<void(const StepEnd&)>;
 
 /// One group of matrices on its way through the steps: the device, and the views that it uses.
 struct Pass {
@@ -18,6 +27,13 @@ struct Pass {
   View gram;
   View poly;
   std::array<View, 3> spare;  ///< more side x side matrices, for the Gram variant
+
+  Index first_matrix = 0;
+  const StepCallback* after_step = nullptr;
+
+  void end_step(const View& factor = {}) const {
+    if (*after_step) (*after_step)({first_matrix, x, factor});
+  }
 
   /// Multiplies in the spec's precision, the way that the plan says.
   void multiply(Role role, Product product) const {
@@ -35,5 +51,22 @@ void iterate_gram(Pass& pass, bool have_gram);
 
 /// How many times the recurrence swaps `x` and `next`.
 Index gram_update_count(const Schedule& schedule);
+
+struct Recurrence {
+  void (*iterate)(Pass& pass, bool have_gram);
+  Index updates;  ///< of X
+  std::size_t spare_matrices = 0;
+};
+
+inline Recurrence recurrence_of(const NewtonSchulzSpec& spec) {
+  switch (spec.variant) {
+    case Variant::gram:
+      return {iterate_gram, gram_update_count(spec.schedule), 3};
+    case Variant::standard:
+    case Variant::symmetric:
+      break;
+  }
+  return {iterate_direct, std::ssize(spec.schedule)};
+}
 
 }  // namespace muonbench

@@ -4,8 +4,11 @@
 
 namespace muonbench {
 
-/// The end of a step of SGD or Muon. In the place of the gradient it reads the direction.
-class Descent {
+/// The base of a rule that ends a matrix optimizer's step: it reads a direction, not a gradient.
+struct DirectionRule {};
+
+/// The end of a step of SGD or Muon.
+class Descent : public DirectionRule {
  public:
   static constexpr int state_count = 0;
 

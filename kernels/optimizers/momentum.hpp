@@ -1,14 +1,13 @@
 #pragma once
 
-#include "kernels/host_device.hpp"
-#include "kernels/spec/hyperparameters.hpp"
+#include "kernels/optimizers/step_clock.hpp"
 
 namespace muonbench {
 
 /// The momentum of SGD and of Muon, on one element.
 class Momentum {
  public:
-  MUONBENCH_HOST_DEVICE explicit Momentum(const Hyperparameters& h)
+  MUONBENCH_HOST_DEVICE Momentum(const Hyperparameters& h, const StepClock& /*clock*/)
       : mu_(static_cast<float>(h.momentum)),
         share_(static_cast<float>(h.momentum_form == MomentumForm::sum ? 1 : 1 - h.momentum)),
         coupled_decay_(static_cast<float>(h.decay == Decay::coupled ? h.weight_decay : 0)),

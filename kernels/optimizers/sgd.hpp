@@ -11,7 +11,7 @@ class Sgd {
   static constexpr int state_count = 1;
 
   MUONBENCH_HOST_DEVICE Sgd(const Hyperparameters& h, const StepClock& clock)
-      : momentum_(h), descend_(h, clock) {}
+      : momentum_(h, clock), descend_(h, clock) {}
 
   MUONBENCH_HOST_DEVICE void operator()(float& p, float g, float& m, float& unused) const {
     descend_(p, momentum_(p, g, m), unused, unused);

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "kernels/host_device.hpp"
-#include "kernels/spec/hyperparameters.hpp"
+#include "muonbench/spec/hyperparameters.hpp"
 
 namespace muonbench {
 

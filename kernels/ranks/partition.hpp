@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "kernels/spec/newton_schulz.hpp"
 #include "kernels/view.hpp"
+#include "muonbench/spec/newton_schulz.hpp"
 
 namespace muonbench {
 

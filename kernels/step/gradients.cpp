@@ -23,7 +23,7 @@ Gradients::Gradients(Device& device, const GradientRule& rule,
           {.count = tensor->count, .param = sum, .grad = std::exchange(tensor->grad, sum)});
       sum += round_up(tensor->count, aligned);
     }
-    into_sums_ = PieceTable(device, additions);
+    into_sums_ = ChunkTable(device, additions);
     clear(device);
   }
   if (rule.clip_norm > 0) {
@@ -31,29 +31,28 @@ Gradients::Gradients(Device& device, const GradientRule& rule,
     gradients.reserve(tensors.size());
     for (const UpdateTensors* tensor : tensors)
       gradients.push_back({.count = tensor->count, .type = tensor->type, .grad = tensor->grad});
-    measured_ = PieceTable(device, gradients);
-    squares_ = Buffer(device, measured_.pieces().count * Index{sizeof(double)});
+    measured_ = ChunkTable(device, gradients);
+    squares_ = Buffer(device, measured_.chunks().count * Index{sizeof(double)});
   }
 }
 
 void Gradients::add_micro_batch(Device& device, StepClock* clock) const {
   if (rule_.accumulate == 1) return;
   device.update({.rule = Tag<Accumulate>{},
-                 .clock = clock,
-                 .starts_step = false,
-                 .pieces = into_sums_.pieces()});
+                 .chunks = into_sums_.chunks(),
+                 .step = {.clock = clock, .starts_step = false}});
 }
 
 // For the sum S of N micro-batches, min(1, clip / |S/N|) / N is 1 / max(|S| / clip, N).
 void Gradients::find_scale(Device& device) const {
   if (rule_.clip_norm == 0) return;
-  device.sum_gradient_squares(measured_.pieces(), squares_.data<double>());
+  device.sum_gradient_squares(measured_.chunks(), squares_.data<double>());
   device.reduce(
       {.in = {.batch = 1},
        .rule = {.factor = 1 / rule_.clip_norm, .eps = static_cast<double>(rule_.accumulate)},
        .scale = scale_.data<double>(),
        .squares = squares_.data<double>(),
-       .squares_per_matrix = measured_.pieces().count});
+       .squares_per_matrix = measured_.chunks().count});
 }
 
 void Gradients::clear(Device& device) const {

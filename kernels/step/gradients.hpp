@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/step/piece_table.hpp"
+#include "kernels/step/chunk_table.hpp"
 
 namespace muonbench {
 
@@ -20,8 +20,8 @@ class Gradients {
  private:
   GradientRule rule_;
   Buffer sums_;
-  PieceTable into_sums_;
-  PieceTable measured_;
+  ChunkTable into_sums_;
+  ChunkTable measured_;
   Buffer squares_;
   Buffer scale_;
 };

@@ -9,7 +9,7 @@ namespace {
 
 std::vector<UpdateTensors*> all_tensors(StepSpec& spec) {
   std::vector<UpdateTensors*> all;
-  for (MuonMatrices& matrices : spec.muon) {
+  for (MatrixBatch& matrices : spec.muon) {
     for (UpdateTensors& stack : matrices.stacks) all.push_back(&stack);
   }
   for (UpdateTensors& tensor : spec.others) all.push_back(&tensor);
@@ -19,8 +19,8 @@ std::vector<UpdateTensors*> all_tensors(StepSpec& spec) {
 Index shared_workspace_bytes(const StepSpec& spec, Index side_multiple) {
   Index bytes = sizeof(double);  // the ranks sum the gradients' norm in it
   if (spec.sharding.link != nullptr) return bytes;
-  for (const MuonMatrices& m : spec.muon)
-    bytes = std::max(bytes, MuonStep::workspace_bytes(m.newton_schulz, m.plan, side_multiple));
+  for (const MatrixBatch& m : spec.muon)
+    bytes = std::max(bytes, MatrixStep::workspace_bytes(m.newton_schulz, m.plan, side_multiple));
   return bytes;
 }
 
@@ -33,14 +33,14 @@ ModelStep::ModelStep(Device& device, StepSpec spec)
       workspace_(device, shared_workspace_bytes(spec, device.info().side_multiple)) {
   if (link_ != nullptr && !spec.muon.empty())
     sharded_.emplace(device, spec.sharding, std::exchange(spec.muon, {}));
-  for (const MuonMatrices& matrices : spec.muon)
+  for (const MatrixBatch& matrices : spec.muon)
     shapes_.emplace_back(device, matrices, Arena(workspace_.data<std::byte>()));
-  if (spec.others.size() > 1) other_pieces_ = PieceTable(device, spec.others);
+  if (spec.others.size() > 1) other_chunks_ = ChunkTable(device, spec.others);
   if (!spec.others.empty()) {
     others_ = {.rule = spec.rule,
                .hyperparameters = spec.hyperparameters,
                .tensors = spec.others.front(),
-               .pieces = other_pieces_.pieces()};
+               .chunks = other_chunks_.chunks()};
   }
   restart(device);
 }
@@ -58,18 +58,14 @@ void ModelStep::find_gradient_scale(Device& device) const {
 
 void ModelStep::run(Device& device, const Watcher& watcher) const {
   find_gradient_scale(device);
-  Update step = others_.value_or(Update{});
-  step.clock = clock();
-  step.grad_scale = gradients_.scale();
-  if (sharded_) {
-    sharded_->run(device, step, watcher);
-    step.starts_step = false;
-  }
-  for (std::size_t part = 0; const MuonStep& shape : shapes_) {
+  StepContext step{.clock = clock(), .grad_scale = gradients_.scale()};
+  if (sharded_) sharded_->run(device, step, watcher);
+  for (std::size_t part = 0; const MatrixStep& shape : shapes_)
     watch(watcher, device, {part++, &shape.spec()}, [&](Device& on) { shape.run(on, step); });
-    step.starts_step = false;
+  if (std::optional<Update> others = others_) {
+    others->step = step;
+    watch(watcher, device, {shapes_.size()}, [&](Device& on) { on.update(*others); });
   }
-  if (others_) watch(watcher, device, {shapes_.size()}, [&](Device& on) { on.update(step); });
   gradients_.clear(device);
 }
 

@@ -1,14 +1,14 @@
 #pragma once
 
 #include "kernels/step/gradients.hpp"
-#include "kernels/step/muon_step.hpp"
-#include "kernels/step/sharded_muon_step.hpp"
+#include "kernels/step/matrix_step.hpp"
+#include "kernels/step/sharded_matrix_step.hpp"
 
 namespace muonbench {
 
 /// A model's tensors, routed. The caller owns the parameters, the gradients and the state.
 struct StepSpec {
-  std::vector<MuonMatrices> muon{};     ///< one for each shape
+  std::vector<MatrixBatch> muon{};      ///< one for each shape
   std::vector<UpdateTensors> others{};  ///< all of one type
   UpdateRule rule{};                    ///< for the others
   Hyperparameters hyperparameters{};
@@ -39,9 +39,9 @@ class ModelStep {
   Gradients gradients_;
   Buffer clock_;
   Buffer workspace_;
-  std::vector<MuonStep> shapes_;
-  std::optional<ShardedMuonStep> sharded_;
-  PieceTable other_pieces_;
+  std::vector<MatrixStep> shapes_;
+  std::optional<ShardedMatrixStep> sharded_;
+  ChunkTable other_chunks_;
   std::optional<Update> others_;
 };
 

@@ -24,6 +24,8 @@ std::atomic<long> allocations = 0;
 }
 #endif
 
+#include "reference/rounding.hpp"
+
 namespace muonbench::testing {
 namespace {
 
@@ -182,7 +184,8 @@ BOOST_AUTO_TEST_CASE(an_update_reaches_elements_past_two_to_the_31,
         {Tag<Lion>{},
          {.lr = 1, .beta1 = 0.9, .beta2 = 0.99},
          {count, Storage::bf16, Storage::bf16, param.data(), grad.data(), momentum.data()},
-         clock.data<StepClock>()});
+         {},
+         {clock.data<StepClock>()}});
     for (const Index i : {Index{0}, Index{1} << 31, count - 1}) {
       std::uint16_t bits = 0;
       device->download(&bits, param.data<std::uint16_t>() + i, sizeof bits);

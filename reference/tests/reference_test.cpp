@@ -3,8 +3,8 @@
 #include <boost/test/unit_test.hpp>
 
 #include "reference/matrix_truth.hpp"
+#include "reference/optimizers.hpp"
 #include "reference/schedule_analysis.hpp"
-#include "reference/update_rules.hpp"
 
 namespace muonbench::reference {
 namespace {
@@ -85,9 +85,9 @@ BOOST_AUTO_TEST_CASE(a_first_step_of_each_rule_is_the_one_worked_by_hand, *toler
     BOOST_CHECK(element.p.holds(element.p.exact) && element.p.hi - element.p.lo < 1e-5);
     return element.p.exact;
   };
-  BOOST_TEST(after(adamw_step) == 2 * 0.95 + 0.1 * 3 / (3 + 1));
-  BOOST_TEST(after(lion_step) == 2 * 0.95 + 0.1);
-  BOOST_TEST(after(sgd_step) == 2 - 0.1 * (-3 + 0.5 * 2));
+  BOOST_TEST(after(formula_of("adamw").step) == 2 * 0.95 + 0.1 * 3 / (3 + 1));
+  BOOST_TEST(after(formula_of("lion").step) == 2 * 0.95 + 0.1);
+  BOOST_TEST(after(formula_of("sgd").step) == 2 - 0.1 * (-3 + 0.5 * 2));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -1,20 +1,7 @@
-# Writes kernels/optimizers/rules.hpp, so that a new rule needs no line outside its own file.
-function(list_update_rules)
-  file(GLOB headers RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS kernels/optimizers/*.hpp)
-  foreach(header IN LISTS headers)
-    file(READ ${PROJECT_SOURCE_DIR}/${header} text)
-    if(text MATCHES "class ([A-Za-z0-9]+) {.*state_count =")
-      string(APPEND rule_includes "#include \"${header}\"\n")
-      list(APPEND rule_tags "Tag<${CMAKE_MATCH_1}>")
-    endif()
-  endforeach()
-  list(JOIN rule_tags ", " rule_tags)
-  configure_file(kernels/optimizers/rules.hpp.in generated/kernels/optimizers/rules.hpp @ONLY)
-endfunction()
-
 # Sets MUONBENCH_SEAM_ID to a hash of the headers that the program shares with its modules.
 function(hash_seam)
-  file(GLOB headers CONFIGURE_DEPENDS kernels/*.hpp kernels/modules/*.hpp kernels/spec/*.hpp kernels/optimizers/*.hpp)
+  file(GLOB headers CONFIGURE_DEPENDS kernels/*.hpp kernels/modules/*.hpp kernels/optimizers/*.hpp
+    kernels/include/muonbench/spec/*.hpp)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${headers})
   set(hash "")
   foreach(header IN LISTS headers)

@@ -1,34 +1,20 @@
 # The library for other programs, `cmake --install`, and the packages. Include it last.
 include(CMakePackageConfigHelpers)
 
-# The public headers, with their includes rewritten for where they are installed.
-set(public_include ${PROJECT_BINARY_DIR}/include)
-file(GLOB spec_headers RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS kernels/spec/*.hpp)
-foreach(header IN LISTS spec_headers
-    ITEMS kernels/optimizer.hpp harness/state/state_file.hpp harness/subjects/muonbench_kernel.h)
-  string(REGEX REPLACE "^(kernels|harness/[a-z]+)/" "muonbench/" name ${header})
-  file(READ ${PROJECT_SOURCE_DIR}/${header} text)
-  string(REPLACE "#include \"kernels/" "#include \"muonbench/" text "${text}")
-  file(CONFIGURE OUTPUT ${public_include}/${name} CONTENT "@text@" @ONLY)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${header})
-  get_filename_component(folder ${name} DIRECTORY)
-  install(FILES ${public_include}/${name} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/${folder})
-endforeach()
+install(DIRECTORY kernels/include/ TYPE INCLUDE)
 
-# The two public objects, and whatever the linker finds that they need.
+
 set(exports ${CMAKE_CURRENT_LIST_DIR}/exports.map)
-add_library(muonbench_library SHARED
-  "$<FILTER:$<TARGET_OBJECTS:muonbench_kernels>,INCLUDE,/optimizer\\.cpp\\.o$>"
-  "$<FILTER:$<TARGET_OBJECTS:muonbench_harness>,INCLUDE,/state_file\\.cpp\\.o$>")
+add_library(muonbench_library SHARED)
 add_library(muonbench::muonbench ALIAS muonbench_library)
-target_link_libraries(muonbench_library PRIVATE muonbench_harness)
+target_link_libraries(muonbench_library PRIVATE muonbench_kernels)
 target_link_options(muonbench_library PRIVATE
   LINKER:--version-script=${exports} LINKER:--as-needed LINKER:--no-undefined)
 target_include_directories(muonbench_library INTERFACE
-  $<BUILD_INTERFACE:${public_include}> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/kernels/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(muonbench_library INTERFACE cxx_std_20)
 set_target_properties(muonbench_library PROPERTIES
-  OUTPUT_NAME muonbench EXPORT_NAME muonbench SOVERSION 1
+  OUTPUT_NAME muonbench EXPORT_NAME muonbench SOVERSION 2
   LINKER_LANGUAGE CXX LINK_DEPENDS ${exports})
 
 if(BUILD_TESTING)

@@ -38,11 +38,11 @@ function(add_project_tests)
   target_link_libraries(fuzz_target PRIVATE muonbench_options)
 
   add_library(example_cpu MODULE docs/examples/cpu_kernel.c)
-  target_include_directories(example_cpu PRIVATE harness/subjects)
+  target_include_directories(example_cpu PRIVATE kernels/include/muonbench)
   target_link_libraries(example_cpu PRIVATE muonbench_openblas m)
   if(MUONBENCH_CUDA)
     add_library(example_cuda MODULE docs/examples/cuda_kernel.cu)
-    target_include_directories(example_cuda PRIVATE harness/subjects)
+    target_include_directories(example_cuda PRIVATE kernels/include/muonbench)
   endif()
 
   find_program(MUONBENCH_TEST_PYTHON python3 VALIDATOR has_test_packages)

@@ -77,9 +77,10 @@ struct ScriptedRun {
     Devices devices;
     devices.adopt({"cpu"}, std::move(owned));
     Bench bench(devices, options);
-    run_cases(cases_of("min-time=0 " + flags), bench,
-              {[&](const Case& c) { order += c.variant == Variant::standard ? 'a' : 'b'; },
-               [&](const Result& result) { results.push_back(result); }});
+    run_cases(
+        cases_of("min-time=0 " + flags), bench,
+        {[&](const Case& c) { order += c.id.find("standard") != std::string::npos ? 'a' : 'b'; },
+         [&](const Result& result) { results.push_back(result); }});
     ranges = device.ranges;
   }
 

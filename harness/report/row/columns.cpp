@@ -18,7 +18,7 @@ Json json(double value) { return std::isfinite(value) ? Json(value) : Json(); }
 Json json(const Maybe& value) { return value ? json(*value) : Json(); }
 Json text(const std::string& value) { return value.empty() ? Json() : Json(value); }
 
-bool matrix(const Result& r) { return r.c.kernel->orthogonalises(); }
+bool matrix(const Result& r) { return r.c.orthogonalises(); }
 
 bool model(const Result& r) { return r.c.input->model != nullptr; }
 
@@ -26,13 +26,13 @@ bool model(const Result& r) { return r.c.input->model != nullptr; }
 Json variant(const Result& r) {
   std::set<Variant> variants;
   for (const Case& part : parts_of(r.c)) {
-    if (part.kernel->orthogonalises()) variants.insert(part.newton_schulz().variant);
+    if (part.orthogonalises()) variants.insert(part.newton_schulz().variant);
   }
   return variants.size() == 1 ? Json(name_of(variant_names, *variants.begin())) : Json();
 }
 
 Json muon_elements(const Result& r) {
-  if (!r.c.kernel->is_muon()) return model(r) ? Json(0) : Json();
+  if (!r.c.is_matrix_optimizer()) return model(r) ? Json(0) : Json();
   return model(r) ? r.c.input->model->muon_elements() : r.c.shape().elements();
 }
 
@@ -41,7 +41,7 @@ Json state_bytes(const Result& r) {
   for (const Case& part : parts_of(r.c))
     bytes +=
         static_cast<double>(part.shape().elements()) * static_cast<double>(part.state_bytes_each());
-  return r.c.kernel->is_optimizer() && bytes < 0x1p63 ? Json(static_cast<Index>(bytes)) : Json();
+  return r.c.is_optimizer() && bytes < 0x1p63 ? Json(static_cast<Index>(bytes)) : Json();
 }
 
 Json statistic(const std::vector<double>& samples, double Summary::* which) {
@@ -99,12 +99,12 @@ Json phase(const Result& r, double PhaseTimes::* which) {
   {group, "samples", VALUE(list(r.member))}
 #define PRODUCT_PLAN(role) \
   {"plan", #role "_bands", VALUE(planned(r, Role::role, &ProductPlan::bands))}, \
-  {"plan", #role "_algorithm", VALUE(planned(r, Role::role, &ProductPlan::algorithm))}, \
-  {"plan", #role "_products", VALUE(planned_products(r, Role::role))}
+  {"plan", #role "_algorithm", VALUE(planned(r, Role::role, &ProductPlan::algorithm))}
+#define PRODUCTS(role) {"plan", #role "_products", VALUE(planned_products(r, Role::role))}
 
 const auto table = std::to_array<Column>({
   {"", "id", VALUE(r.c.id)},
-  {"", "kernel", VALUE(r.c.kernel->name)},
+  {"", "kernel", VALUE(r.c.kernel_name())},
   {"", "impl", VALUE(r.c.implementation->name)},
   {"", "impl_version", VALUE(text(r.implementation_version))},
   {"", "device", VALUE(r.c.device.kind)},
@@ -118,14 +118,14 @@ const auto table = std::to_array<Column>({
   {"", "recipe", VALUE(text(r.c.settings->recipe))},
   {"", "dtype", VALUE(name_of(precision_names, r.c.dtype))},
   {"", "emulated", VALUE(r.emulated)},
-  {"", "coeffs", IF_MATRIX(r.c.coeffs->name)},
-  {"", "steps", IF_MATRIX(r.c.steps)},
+  {"", "coeffs", IF_MATRIX(r.c.coeffs().name)},
+  {"", "steps", IF_MATRIX(r.c.steps())},
   {"", "variant", IF_MATRIX(variant(r))},
-  {"", "normalize", IF_MATRIX(name_of(norm_names, r.c.norm))},
+  {"", "normalize", IF_MATRIX(name_of(all_norms, r.c.norm()))},
   {"", "input", VALUE(r.c.input->name())},
   {"", "tensor", VALUE(text(r.c.input->tensor().value_or("")))},
   {"", "seed", VALUE(r.c.settings->seed)},
-  {"", "iterations", VALUE(r.c.kernel->is_optimizer() ? Json(r.c.input->iterations) : Json())},
+  {"", "iterations", VALUE(r.c.is_optimizer() ? Json(r.c.input->iterations) : Json())},
   {"", "status", VALUE(name_of(status_names, r.verdict.status))},
   {"", "reason", VALUE(text(r.verdict.reason))},
   {"", "looks_like", VALUE(text(r.verdict.looks_like))},
@@ -174,6 +174,8 @@ const auto table = std::to_array<Column>({
   {"saved", "input", VALUE(text(r.saved.input))},
   {"saved", "output", VALUE(text(r.saved.output))},
   {"saved", "grads", VALUE(text(r.saved.grads))},
+  // New columns go at the end, so that the others keep their places in a CSV file.
+  PRODUCTS(gram), PRODUCTS(polynomial), PRODUCTS(commuting), PRODUCTS(update),
 });
 // clang-format on
 

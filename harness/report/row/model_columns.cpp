@@ -9,16 +9,16 @@ namespace {
 
 // A shape that was dealt over several groups is one entry.
 bool is_same_entry(const Case& a, const Case& b) {
-  if (a.kernel != b.kernel) return false;
-  return !a.kernel->is_muon() ||
+  if (a.kernel_name() != b.kernel_name()) return false;
+  return !a.is_matrix_optimizer() ||
          (a.shape().rows == b.shape().rows && a.shape().cols == b.shape().cols);
 }
 
 Json entry_for(const Result& whole, const PartResult& part) {
   const Case& c = part.c;
-  const bool is_muon = c.kernel->is_muon();
+  const bool is_muon = c.is_matrix_optimizer();
   const Json row = to_row({.c = c, .plan = part.plan, .tuned = whole.tuned}).source;
-  return {{"optimizer", c.kernel->name},
+  return {{"optimizer", c.kernel_name()},
           {"shape", is_muon ? row["shape"] : Json()},
           {"count", 0},
           {"elements", 0},
@@ -45,7 +45,7 @@ Json breakdown_of(const Result& result) {
   if (entries.back()["shape"].is_null()) {
     Index tensors = 0;
     for (const Route& route : model->routes)
-      tensors += route.why_not_muon.empty() && result.c.kernel->is_muon() ? 0 : route.count;
+      tensors += route.why_not_muon.empty() && result.c.is_matrix_optimizer() ? 0 : route.count;
     entries.back()["count"] = tensors;
   }
   return entries;
@@ -53,14 +53,14 @@ Json breakdown_of(const Result& result) {
 
 Json routing_of(const Result& result) {
   const Case& c = result.c;
-  if (!c.input->model || !c.kernel->is_muon()) return {};
+  if (!c.input->model || !c.is_matrix_optimizer()) return {};
   Json entries = Json::array();
   for (const Route& route : c.input->model->routes) {
     const bool is_muon = route.why_not_muon.empty();
     entries.push_back({{"name", route.name},
                        {"dims", route.dims},
                        {"count", route.count},
-                       {"optimizer", is_muon ? c.kernel->name : c.settings->fallback_kernel().name},
+                       {"optimizer", is_muon ? c.kernel_name() : c.as_fallback().kernel_name()},
                        {"reason", is_muon ? Json() : Json(route.why_not_muon)}});
   }
   return entries;

@@ -5,7 +5,7 @@
 #include <fmt/core.h>
 
 #include "harness/report/writers/digest.hpp"
-#include "harness/support/text.hpp"
+#include "kernels/support/text.hpp"
 
 namespace muonbench {
 namespace {

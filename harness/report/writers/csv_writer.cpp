@@ -3,7 +3,7 @@
 
 #include "harness/report/row/columns.hpp"
 #include "harness/report/writers/writer.hpp"
-#include "harness/support/text.hpp"
+#include "kernels/support/text.hpp"
 
 namespace muonbench {
 namespace {

@@ -7,7 +7,7 @@
 #include <fmt/core.h>
 
 #include "harness/report/hardware.hpp"
-#include "harness/support/text.hpp"
+#include "kernels/support/text.hpp"
 
 namespace muonbench {
 namespace {

@@ -7,7 +7,7 @@
 #include <fmt/core.h>
 
 #include "harness/report/saved_report.hpp"
-#include "harness/support/atomic_file.hpp"
+#include "kernels/support/atomic_file.hpp"
 
 namespace muonbench {
 namespace {

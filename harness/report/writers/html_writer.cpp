@@ -2,7 +2,7 @@
 
 #include "harness/report/writers/writer.hpp"
 #include "harness/support/embedded.hpp"
-#include "harness/support/text.hpp"
+#include "kernels/support/text.hpp"
 
 namespace muonbench {
 namespace {

@@ -71,8 +71,8 @@ BOOST_AUTO_TEST_CASE(a_schedule_is_cut_and_stretched_from_the_right_end) {
   BOOST_TEST(first_coefficients("coeffs=polar_express steps=10").back() == 1.875);
   BOOST_TEST(first_coefficients("coeffs=deepseekv4 steps=9") ==
              (std::vector{3.4445, 3.4445, 3.4445, 3.4445, 3.4445, 3.4445, 3.4445, 3.4445, 2.0}));
-  BOOST_TEST(contains(case_of("coeffs=cubic5 steps=4").obstacle(), "exactly 5 steps"));
-  BOOST_TEST(contains(case_of("coeffs=turbo_muon steps=6").obstacle(), "at most 5 steps"));
+  BOOST_TEST(contains(case_of("coeffs=cubic5 steps=4").skip_reason(), "exactly 5 steps"));
+  BOOST_TEST(contains(case_of("coeffs=turbo_muon steps=6").skip_reason(), "at most 5 steps"));
 }
 
 BOOST_AUTO_TEST_CASE(auto_is_gram_for_fp32_and_fp16_from_an_aspect_of_two) {

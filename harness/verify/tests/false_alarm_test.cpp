@@ -65,7 +65,7 @@ BOOST_AUTO_TEST_CASE(right_results_never_fail_as_ours_or_as_anothers) {
     int passed = 0;
     for (int trial = 0; trial < trials; ++trial) {
       Case c = case_of(random_flags(random, simulated ? 48 : 130));
-      if (!c.obstacle().empty()) continue;
+      if (!c.skip_reason().empty()) continue;
       const Input input = sometimes_structured(load(*c.input), random);
       const auto [verdict, outputs] = evaluate(*device, c, input);
       BOOST_TEST((verdict.status != Status::fail),
@@ -102,7 +102,7 @@ BOOST_AUTO_TEST_CASE(right_muon_trajectories_never_fail) {
     flags += " decay=" + pick(random, names_in(decay_names));
     flags += pick(random, {"", "", " accumulate=3", " clip-norm=5", " warmup-steps=2 cosine-to=0"});
     const Case c = case_of(flags + " scale=" + pick(random, names_in(scale_names)));
-    if (!c.obstacle().empty()) continue;
+    if (!c.skip_reason().empty()) continue;
     Device& device = *(trial % 4 == 0 ? test_devices().back() : test_devices().front());
     const Verdict verdict = evaluate(device, c).verdict;
     BOOST_TEST((verdict.status != Status::fail), c.id << ": " << verdict.reason);

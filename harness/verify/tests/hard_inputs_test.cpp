@@ -129,7 +129,8 @@ BOOST_AUTO_TEST_CASE(a_stack_equals_its_layers_one_by_one) {
     Input stack = load(*c.input);
     for (Index i = 0; i < 240; ++i) stack.values[i] *= 1000;  // which would swamp the others
     const std::vector<float> together = evaluate(device, c, stack).outputs.result;
-    const Case layer = case_of("shape=10x24 variant=" + name_of(variant_names, c.variant));
+    const Case layer =
+        case_of("shape=10x24 variant=" + name_of(variant_names, c.recurrence().variant));
     for (Index first = 0; first < 720; first += 240) {
       const auto part = [&](const std::vector<float>& all) {
         return std::vector(all.begin() + first, all.begin() + first + 240);
@@ -146,7 +147,7 @@ BOOST_AUTO_TEST_CASE(gradients_whose_squares_leave_fp32) {
                                                                              const Case& c) {
     const Evaluation result = evaluate(device, c, {c.shape(), {1, 1, 1}, {{1e20F, -1e-25F, 0}}});
     BOOST_TEST(result.status() == "pass");
-    BOOST_TEST(distance(result.outputs.result, {0.5F, c.kernel->name == "lion" ? 1.5F : 1, 1}) <
+    BOOST_TEST(distance(result.outputs.result, {0.5F, c.kernel_name() == "lion" ? 1.5F : 1, 1}) <
                1e-6);
   });
 }

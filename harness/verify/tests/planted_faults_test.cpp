@@ -21,7 +21,7 @@ class FaultyDevice final : public ForwardingDevice {
   std::function<void(Device&, const Reduction&)> on_reduction = &Device::reduce;
   std::function<void(Device&, const Conversion&)> on_conversion = &Device::convert;
   std::function<void(Device&, const Update&)> on_update = &Device::update;
-  std::function<void(Device&, const Blend&)> on_blend = &Device::blend;
+  std::function<void(Device&, const MomentumPass&)> on_momentum = &Device::advance_momentum;
   std::function<Work(const Work&)> on_record = [](const Work& work) { return work; };
 
   // The same product of every call, so that the replay agrees and cannot be what finds the fault.
@@ -32,7 +32,7 @@ class FaultyDevice final : public ForwardingDevice {
   void reduce(const Reduction& reduction) override { on_reduction(inner(), reduction); }
   void convert(const Conversion& conversion) override { on_conversion(inner(), conversion); }
   void update(const Update& update) override { on_update(inner(), update); }
-  void blend(const Blend& blend) override { on_blend(inner(), blend); }
+  void advance_momentum(const MomentumPass& pass) override { on_momentum(inner(), pass); }
   Work record(const Work& work) override { return on_record(work); }
 
  private:
@@ -200,7 +200,7 @@ BOOST_AUTO_TEST_CASE(a_wrong_norm_or_cast) {
     FaultyDevice norm;
     norm.on_reduction = [&](Device& device, const Reduction& r) {
       device.reduce(r);
-      if (r.rule.norm == c.norm) r.scale[0] *= 1.001;
+      if (r.rule.norm == c.norm()) r.scale[0] *= 1.001;
     };
     expect_fail(norm, c, "in the norm");
 
@@ -244,7 +244,7 @@ BOOST_AUTO_TEST_CASE(a_lion_that_updates_its_momentum_first) {
 BOOST_AUTO_TEST_CASE(an_adamw_without_bias_correction) {
   FaultyDevice device;
   device.on_update = [](Device& inner, const Update& update) {
-    update.clock->step = 1'000'000;
+    update.step.clock->step = 1'000'000;
     inner.update(update);
   };
   for (const Case& c : cases_of("kernel=adamw shape=4096 dtype=fp32,bf16")) {
@@ -272,28 +272,28 @@ BOOST_AUTO_TEST_CASE(state_that_is_wrong_under_right_parameters) {
   expect_fail(device, case_of("kernel=lion shape=64 iterations=1"), "first-moment");
 
   FaultyDevice muon;
-  muon.on_blend = [](Device& inner, const Blend& blend) {
-    inner.blend(blend);
-    static_cast<float*>(blend.pieces.list->first_state)[5] *= 1.02F;
+  muon.on_momentum = [](Device& inner, const MomentumPass& pass) {
+    inner.advance_momentum(pass);
+    static_cast<float*>(pass.chunks.list->first_state)[5] *= 1.02F;
   };
   expect_fail(muon, case_of("kernel=muon shape=8x8 dtype=bf16 iterations=1"), "the momentum");
 }
 
 BOOST_AUTO_TEST_CASE(a_nan_in_the_momentum) {
   FaultyDevice device;
-  device.on_blend = [](Device& inner, const Blend& blend) {
-    inner.blend(blend);
-    static_cast<float*>(blend.pieces.list->first_state)[5] = NAN;
+  device.on_momentum = [](Device& inner, const MomentumPass& pass) {
+    inner.advance_momentum(pass);
+    static_cast<float*>(pass.chunks.list->first_state)[5] = NAN;
   };
   for (const Case& c : cases_of("kernel=muon shape=8x8 dtype=fp32,bf16 iterations=3"))
     expect_fail(device, c, "");
 }
 
-BOOST_AUTO_TEST_CASE(a_fused_norm_that_misses_a_piece) {
+BOOST_AUTO_TEST_CASE(a_fused_norm_that_misses_a_chunk) {
   FaultyDevice device;
-  device.on_blend = [](Device& inner, const Blend& blend) {
-    inner.blend(blend);
-    blend.squares[1] = 0;  // 128 of 16,512 entries
+  device.on_momentum = [](Device& inner, const MomentumPass& pass) {
+    inner.advance_momentum(pass);
+    pass.squares[1] = 0;  // 128 of 16,512 entries
   };
   expect_fail(device, case_of("kernel=muon shape=128x129 dtype=bf16 iterations=1"), "in the norm");
 }
@@ -301,12 +301,12 @@ BOOST_AUTO_TEST_CASE(a_fused_norm_that_misses_a_piece) {
 BOOST_AUTO_TEST_CASE(gradients_that_are_not_clipped_or_averaged) {
   FaultyDevice device;
   device.on_update = [](Device& inner, Update update) {
-    update.grad_scale = nullptr;
+    update.step.grad_scale = nullptr;
     inner.update(update);
   };
-  device.on_blend = [](Device& inner, Blend blend) {
-    blend.grad_scale = nullptr;
-    inner.blend(blend);
+  device.on_momentum = [](Device& inner, MomentumPass pass) {
+    pass.step.grad_scale = nullptr;
+    inner.advance_momentum(pass);
   };
   for (const std::string flag : {"clip-norm=1", "accumulate=2"}) {
     expect_fail(device, case_of("kernel=adamw shape=512 " + flag), "beyond rounding");

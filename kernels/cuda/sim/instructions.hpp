@@ -7,7 +7,7 @@
 
 #include <cuda_bf16.h>
 
-#include "kernels/spec/precision.hpp"
+#include "muonbench/spec/precision.hpp"
 
 // kernels/cuda/instructions.cuh, emulated. That file says what each one does.
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "kernels/spec/precision.hpp"
+#include "muonbench/spec/precision.hpp"
 
 // The arithmetic of the stand-in for cuBLASLt.
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <span>
 
-#include "kernels/spec/precision.hpp"
+#include "muonbench/spec/precision.hpp"
 
 // What tensor cores compute, bit for bit (Khattak and Mikaitis, arXiv:2512.07004). They do not
 // round to nearest. For each block of products, with the accumulator c:

@@ -1,0 +1,58 @@
+"""Programs written against the first release keep working.
+
+data/release-1/ holds what that release's program printed, and copies of its C header and its
+examples. They are never regenerated. test_install.py builds the C++ example.
+"""
+
+import csv
+import io
+import json
+import re
+import subprocess
+
+import pytest
+from conftest import DATA, check, muonbench
+
+RELEASE = DATA / "release-1"
+RECORD = json.loads((RELEASE / "interface.json").read_text())
+
+
+def paths_in(value, path=""):
+    """Of every field, as in accuracy.polar_error."""
+    if isinstance(value, list):
+        return {found for item in value for found in paths_in(item, path)}
+    if not isinstance(value, dict):
+        return set()
+    named = {f"{path}{key}": inner for key, inner in value.items()}
+    return set(named).union(*(paths_in(inner, f"{name}.") for name, inner in named.items()))
+
+
+@pytest.mark.parametrize("command", RECORD["flags"])
+def test_every_command_has_its_flags(command):
+    flags = set(re.findall(r"--[a-z][a-z-]+", muonbench(f"{command} --help").out))
+    assert set(RECORD["flags"][command]) <= flags
+
+
+@pytest.mark.parametrize("words", RECORD["sweeps"])
+def test_a_sweep_has_the_same_ids_statuses_and_exit_code(words):
+    outcome, released = check(words), RECORD["sweeps"][words]
+    assert [f"{case['status']} {case['id']}" for case in outcome.cases] == released["cases"]
+    assert outcome.code == released["exit"]
+
+
+def test_a_report_has_every_field():
+    report = muonbench(RECORD["timed"] + " --json - --model", DATA / "stored/model-v1.toml").report
+    assert set(RECORD["fields"]) <= paths_in(report)
+
+
+def test_the_csv_columns_keep_their_places():
+    header = next(csv.reader(io.StringIO(muonbench("run --shape 4 --no-timing --csv -").out)))
+    *columns, last = RECORD["columns"]
+    assert (header[: len(columns)], header[-1]) == (columns, last)
+
+
+def test_a_c_kernel_built_with_the_released_header():
+    source = RELEASE / "cpu_kernel.c"
+    build = ["cc", "-O1", "-shared", "-fPIC", source, "-lopenblas", "-lm", "-o", "old.so"]
+    subprocess.run([*build, f"-I{RELEASE}"], check=True)
+    assert check("--impl ./old.so --shape 24x40,3x16x8").statuses == ["pass"] * 2

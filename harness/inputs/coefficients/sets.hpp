@@ -1,0 +1,35 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "kernels/support/names.hpp"
+#include "muonbench/spec/schedule.hpp"
+
+namespace muonbench {
+
+inline constexpr int max_steps = 1000;
+
+/// Which rows a coefficient set gives to a number of steps other than its own.
+enum class Extend : std::uint8_t { cycle, repeat_last, tail, never };
+inline constexpr auto extend_names = std::to_array<Named<Extend>>(
+    {{"cycle", Extend::cycle}, {"repeat_last", Extend::repeat_last}, {"tail", Extend::tail}});
+
+struct CoefficientSet {
+  std::string name;  ///< of a user's set: its file's base name, or its id
+  Schedule rows;
+  Extend extend = Extend::cycle;
+  std::string source{};  ///< empty for a user's set
+
+  /// A built-in set's name, or a hash of a user's values.
+  [[nodiscard]] std::string id() const;
+  /// Empty where the rule gives no rows for that many steps.
+  [[nodiscard]] std::optional<Schedule> schedule(int steps, Extend rule) const;
+};
+
+std::span<const CoefficientSet> coefficient_sets();
+
+}  // namespace muonbench

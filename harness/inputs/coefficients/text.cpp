@@ -1,0 +1,203 @@
+#include "harness/inputs/coefficients/text.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "harness/inputs/coefficients/rows.hpp"
+#include "harness/inputs/coefficients/sets.hpp"
+#include "harness/support/text_file.hpp"
+#include "kernels/support/text.hpp"
+
+namespace muonbench {
+namespace {
+
+using Columns = std::array<std::size_t, 3>;
+
+std::vector<std::string> words_of(std::string text) {
+  std::ranges::replace_if(
+      text, [](char c) { return std::string_view(",;|&\t").find(c) != std::string_view::npos; },
+      ' ');
+  std::vector<std::string> words;
+  for (const std::string_view word : split(text, ' ')) {
+    if (!word.empty()) words.push_back(folded(word));
+  }
+  return words;
+}
+
+// NumPy writes a header as a comment, and it may give the columns another order.
+bool is_commented_header(std::string_view line) {
+  if (!line.starts_with("# ")) return false;
+  std::vector<std::string> words = words_of(std::string(line.substr(2)));
+  std::erase(words, "step");
+  return std::ranges::is_permutation(words, std::array{"a", "b", "c"});
+}
+
+// A spreadsheet's error, such as #DIV/0! or #N/A, is a bad value and not a comment. Nor is 5%.
+std::size_t comment_start(std::string_view line) {
+  for (std::size_t at = 0; at < line.size(); ++at) {
+    const std::string_view rest = line.substr(at);
+    if (rest.starts_with("//") || (rest.starts_with('%') && (at == 0 || line[at - 1] == ' ')))
+      return at;
+    if (!rest.starts_with('#')) continue;
+    const std::string_view cell = trim(rest.substr(0, rest.find_first_of(",;\t ")));
+    if (!cell.ends_with('!') && !cell.ends_with('?') && cell != "#N/A" && cell != "#NV") return at;
+  }
+  return line.size();
+}
+
+std::string without_comments(std::string_view text) {
+  std::string result;
+  for (std::string_view line : split(text, '\n')) {
+    if (is_commented_header(line)) line.remove_prefix(2);
+    result += line.substr(0, comment_start(line));
+    result += '\n';
+  }
+  return result;
+}
+
+// Mostly numbers. So a step with a typing mistake is refused, and never skipped as a title.
+bool looks_like_step(const TextRow& row) {
+  const auto is_number = [](const std::string& cell) { return cell_number(cell).has_value(); };
+  const auto filled = std::ssize(row.cells) - std::ranges::count(row.cells, "");
+  const std::vector<std::string> words = words_of(join(row.cells, " "));
+  const auto decimals = std::ranges::count_if(words, [&](const std::string& word) {
+    return word.find('.') != std::string::npos && is_number(word);
+  });
+  return 2 * std::ranges::count_if(row.cells, is_number) > filled || decimals >= 2 ||
+         std::ranges::all_of(words, is_number);
+}
+
+std::optional<Columns> named_columns(const TextRow& header) {
+  Columns columns{};
+  for (std::size_t i = 0; i < columns.size(); ++i) {
+    const std::string name(1, static_cast<char>('a' + i));
+    const auto cell = std::ranges::find_if(header.cells, [&](const std::string& text) {
+      const std::string word = folded(replace_all(text, "$", ""));
+      return word == name || word == name + "_t";
+    });
+    if (cell == header.cells.end()) return std::nullopt;
+    columns.at(i) = cell - header.cells.begin();
+  }
+  return columns;
+}
+
+double number_in(const TextRow& row, std::size_t column) {
+  const std::string cell = column < row.cells.size() ? row.cells[column] : "";
+  const auto value = cell_number(cell);
+  if (!value)
+    throw RowError(row.line, fmt::format("expected a finite number, found {}",
+                                         cell.empty() ? "nothing" : in_quotes(cell)));
+  if (std::fabs(*value) > 1e30)
+    throw RowError(row.line, fmt::format("{} is too large for fp32 arithmetic", in_quotes(cell)));
+  return *value;
+}
+
+// Whether the column holds 0, 1, 2... or 1, 2, 3...
+bool counts_steps(const std::vector<TextRow>& rows, std::size_t column) {
+  const auto number = [&](const TextRow& row) {
+    return column < row.cells.size() ? cell_number(row.cells[column]) : std::nullopt;
+  };
+  double expected = number(rows.front()) == 0 ? 0 : 1;
+  return std::ranges::all_of(rows, [&](const TextRow& row) { return number(row) == expected++; });
+}
+
+void drop_empty_columns(std::vector<TextRow>& rows) {
+  for (std::size_t column = std::min<std::size_t>(rows.front().cells.size(), 64); column-- > 0;) {
+    const auto is_empty = [&](const TextRow& row) {
+      return column < row.cells.size() && row.cells[column].empty();
+    };
+    if (!std::ranges::all_of(rows, is_empty)) continue;
+    for (TextRow& row : rows)
+      row.cells.erase(row.cells.begin() + static_cast<std::ptrdiff_t>(column));
+  }
+}
+
+Columns columns_without_header(std::vector<TextRow>& rows, bool headed_step) {
+  drop_empty_columns(rows);
+  for (TextRow& row : rows) {
+    while (!row.cells.empty() && row.cells.back().empty()) row.cells.pop_back();
+  }
+  const bool numbered = counts_steps(rows, 0) && rows.front().cells.size() == 4;
+  for (const TextRow& row : rows) {
+    const std::size_t found = row.cells.size() - (numbered ? 1 : 0);
+    if (found == 3) continue;
+    const char* hint = "";
+    if (found == 4) hint = "; a first column of step numbers must count up from 0 or 1";
+    if (found > 4) hint = "; with decimal commas, separate the numbers by semicolons";
+    throw RowError(row.line,
+                   fmt::format("expected 3 coefficients (a, b, c), found {}{}", found, hint));
+  }
+  if (!numbered && (rows.size() > 1 || headed_step) && counts_steps(rows, 0)) {
+    throw RowError(rows.front().line,
+                   "the first column may be step numbers, which leaves 2 coefficients; add the "
+                   "third, or a header row a, b, c");
+  }
+  return numbered ? Columns{1, 2, 3} : Columns{0, 1, 2};
+}
+
+void check_against_header(const TextRow& header, const std::vector<TextRow>& rows) {
+  for (const TextRow& row : rows) {
+    for (std::size_t i = header.cells.size(); i < row.cells.size(); ++i) {
+      if (!row.cells[i].empty()) {
+        throw RowError(row.line, fmt::format("{} values under {} headings; with decimal commas, "
+                                             "separate the numbers by semicolons",
+                                             row.cells.size(), header.cells.size()));
+      }
+    }
+  }
+  for (std::size_t i = 0; i < header.cells.size(); ++i) {
+    if (folded(header.cells[i]) == "step" && !counts_steps(rows, i)) {
+      throw RowError(header.line,
+                     "the step column must count up from 0 or 1; put the rows in order");
+    }
+  }
+}
+
+Schedule to_schedule(std::vector<TextRow> rows, bool may_have_header) {
+  const auto first_step =
+      may_have_header ? std::ranges::find_if(rows, looks_like_step) : rows.begin();
+  std::optional<TextRow> header;
+  if (first_step != rows.begin()) header = *std::prev(first_step);
+  rows.erase(rows.begin(), first_step);
+  if (rows.empty()) throw RowError(0, "found no coefficients; write one a, b, c a line");
+  if (std::ssize(rows) > max_steps)
+    throw RowError(0, fmt::format("{} steps is over the limit of {}", rows.size(), max_steps));
+
+  const std::optional<Columns> named = header ? named_columns(*header) : std::nullopt;
+  if (header && named) check_against_header(*header, rows);
+  const auto [a, b, c] =
+      named ? *named
+            : columns_without_header(rows, header && folded(header->cells.front()) == "step");
+  Schedule schedule;
+  for (const TextRow& row : rows) {
+    schedule.push_back({number_in(row, a), number_in(row, b), number_in(row, c)});
+    if (schedule.back().a == 0)
+      throw RowError(
+          row.line,
+          "a is 0, which erases small singular values; if this row is a header, write it a, b, c");
+  }
+  return schedule;
+}
+
+}  // namespace
+
+Schedule parse_coefficients(std::string_view text, const std::string& origin) {
+  const std::string plain = plain_text(text);
+  in_context(origin, [&] {
+    check_nesting(text);
+    check_nesting(plain);
+  });
+  try {
+    if (auto rows = json_rows(text)) return to_schedule(std::move(*rows), false);
+    if (auto rows = json_rows(plain)) return to_schedule(std::move(*rows), false);
+    const std::string bare = without_comments(plain);
+    if (auto rows = bracket_rows(bare)) return to_schedule(std::move(*rows), false);
+    return to_schedule(table_rows(bare), true);
+  } catch (const RowError& error) {
+    throw InputError("{}{}: {}", origin, error.line() > 0 ? fmt::format(":{}", error.line()) : "",
+                     error.what());
+  }
+}
+
+}  // namespace muonbench

@@ -1,0 +1,153 @@
+#include "harness/inputs/models/model.hpp"
+
+#include "harness/inputs/models/hugging_face.hpp"
+#include "harness/inputs/tensor_file.hpp"
+#include "harness/support/data_files.hpp"
+#include "harness/support/toml_text.hpp"
+#include "kernels/support/errors.hpp"
+#include "kernels/support/names.hpp"
+#include "kernels/support/text.hpp"
+
+namespace muonbench {
+namespace {
+
+namespace fs = std::filesystem;
+constexpr Index most_tensors = 1'000'000;
+
+void check_count(Index tensors) {
+  if (tensors > most_tensors) throw InputError("more than {} tensors", most_tensors);
+}
+
+std::vector<std::string> choices_in(std::string_view braced) {
+  const auto dots = braced.find("..");
+  if (dots == std::string_view::npos) {
+    const std::vector<std::string_view> words = split(braced, ',');
+    return {words.begin(), words.end()};
+  }
+  const auto first = to_integer(braced.substr(0, dots));
+  const auto last = to_integer(braced.substr(dots + 2));
+  if (!first || !last || *first < 0 || *last < *first)
+    throw InputError("expected a range such as 0..11, found {}", in_quotes(braced));
+  check_count(*last);
+  std::vector<std::string> numbers;
+  for (auto i = *first; i <= *last; ++i) numbers.push_back(std::to_string(i));
+  return numbers;
+}
+
+std::vector<std::string> names_for(std::string_view pattern) {
+  if (pattern.size() > 250) throw InputError("the name {} is too long", in_quotes(pattern));
+  std::vector<std::string> names{""};
+  while (!pattern.empty()) {
+    const bool is_braced = pattern.front() == '{';
+    const auto end = pattern.find(is_braced ? '}' : '{');
+    if (is_braced && end == std::string_view::npos) throw InputError("a {{ is not closed");
+    const std::vector<std::string> choices = is_braced
+                                                 ? choices_in(pattern.substr(1, end - 1))
+                                                 : std::vector{std::string(pattern.substr(0, end))};
+    check_count(std::ssize(names) * std::ssize(choices));
+    std::vector<std::string> longer;
+    for (const std::string& name : names) {
+      for (const std::string& choice : choices) longer.push_back(name + choice);
+    }
+    names = std::move(longer);
+    pattern.remove_prefix(std::min(end, pattern.size()) + (is_braced ? 1 : 0));
+  }
+  return names;
+}
+
+std::vector<Index> dims_of(const toml::node& node) {
+  const auto* list = node.as_array();
+  if (list == nullptr)
+    throw InputError(
+        "expected sizes, as in \"layers.{{0..11}}.weight\" = [768, 3072], with the name in quotes");
+  std::vector<Index> dims;
+  for (const toml::node& size : *list) {
+    dims.push_back(size.is_integer() ? size.value_or(Index{0}) : 0);
+    if (dims.back() < 1) throw InputError("sizes must be positive whole numbers");
+  }
+  return dims;
+}
+
+void read_description(const DataFile& file, Model& model) {
+  const toml::table document = parse_toml(file.text, file.path);
+  model.description = document["description"].value_or("");
+  const toml::table* tensors = document["tensors"].as_table();
+  if (tensors == nullptr) throw InputError("{}: it has no [tensors] table", file.path.string());
+  for (const auto& [name, node] : *tensors) {
+    in_context(fmt::format("{}:{}", file.path.string(), node.source().begin.line),
+               [&, &key = name, &value = node] { model.add(std::string(key), dims_of(value)); });
+  }
+}
+
+// Masks, running statistics and counters are saved beside the parameters.
+bool is_parameter(const TensorEntry& entry) {
+  const std::string& name = entry.name;
+  const bool is_float = entry.type_name.starts_with('F') || entry.type_name == "BF16";
+  const bool is_mask =
+      name.ends_with("masked_bias") || (name.ends_with("attn.bias") && entry.dims.size() == 4);
+  return is_float && entry.elements > 0 && !is_mask && !name.ends_with("running_mean") &&
+         !name.ends_with("running_var") && !name.ends_with("inv_freq") &&
+         !name.ends_with("_scale_inv");
+}
+
+void read_checkpoint(const fs::path& path, Model& model) {
+  const TensorFile file(path);
+  model.files.push_back(path);
+  for (const TensorEntry& entry : file.entries()) {
+    if (is_parameter(entry)) {
+      model.tensors.push_back({entry.name, entry.dims});
+    } else {
+      ++model.left_out;
+    }
+  }
+  check_count(std::ssize(model.tensors));
+}
+
+fs::path model_file_in(const fs::path& folder) {
+  for (const char* name : {"model.safetensors.index.json", "model.safetensors", "config.json"}) {
+    if (is_file(folder / name)) return folder / name;
+  }
+  throw InputError("{}: this folder has no model.safetensors, index of one, or config.json",
+                   folder.string());
+}
+
+void read_file(const fs::path& path, Model& model) {
+  if (folded(path.extension().string()) != ".json") return read_checkpoint(path, model);
+  model.files.push_back(path);
+  for (const std::string& shard : read_hugging_face_json(path, model))
+    read_checkpoint(path.parent_path() / shard, model);
+}
+
+}  // namespace
+
+void Model::add(const std::string& pattern, const std::vector<Index>& dims) {
+  count_elements(dims);
+  for (std::string& one : names_for(pattern)) tensors.push_back({std::move(one), dims});
+  check_count(std::ssize(tensors));
+}
+
+Model load_model(const std::string& name_or_path, const fs::path& base) {
+  const fs::path path = base / name_or_path;
+  std::error_code ignored;
+  Model model;
+  if (!is_built_in("models", name_or_path) && folded(path.extension().string()) != ".toml" &&
+      fs::exists(path, ignored)) {
+    const bool is_folder = fs::is_directory(path, ignored);
+    model.name = (is_folder ? fs::canonical(path) : path).filename().string();
+    read_file(is_folder ? model_file_in(path) : path, model);
+  } else {
+    const DataFile file = read_data_file("models", name_or_path, base);
+    model.name = file.name;
+    if (!is_built_in("models", name_or_path)) model.files.push_back(path);
+    read_description(file, model);
+  }
+
+  double elements = 0;
+  for (const ModelTensor& tensor : model.tensors)
+    elements += static_cast<double>(count_elements(tensor.dims));
+  if (elements == 0) throw InputError("{}: it has no floating-point parameters", name_or_path);
+  if (elements > 1e14) throw InputError("{}: it has more than 1e14 parameters", name_or_path);
+  return model;
+}
+
+}  // namespace muonbench

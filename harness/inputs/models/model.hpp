@@ -1,0 +1,33 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "muonbench/spec/shape.hpp"
+
+namespace muonbench {
+
+struct ModelTensor {
+  std::string name;
+  std::vector<Index> dims;
+};
+
+/// The names and sizes of a model's parameters. Their values are never read.
+struct Model {
+  std::string name;  ///< a built-in one's, or a file's base name
+  std::string description{};
+  std::vector<ModelTensor> tensors{};
+  Index left_out = 0;                          ///< tensors of a checkpoint that are not parameters
+  std::vector<std::filesystem::path> files{};  ///< none for a built-in one
+
+  /// Adds a tensor for each name that `pattern` stands for: {a,b} is either, and {0..3} each of
+  /// those.
+  void add(const std::string& pattern, const std::vector<Index>& dims);
+};
+
+/// A built-in model, a TOML file like theirs, a Hugging Face config.json, a safetensors checkpoint
+/// or its index, or a folder that has one of the last three. A relative path starts at `base`.
+Model load_model(const std::string& name_or_path, const std::filesystem::path& base);
+
+}  // namespace muonbench

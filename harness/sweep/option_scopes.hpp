@@ -1,0 +1,52 @@
+#pragma once
+
+#include "harness/sweep/options.hpp"
+
+// The kinds of case that the rows of option_table.cpp apply to.
+
+namespace muonbench::scopes {
+
+/// Whether the job's optimizer, or with OptimizerChoice its element-wise one, reads the flag.
+template <class Part>
+bool reads(const Job& job, std::string_view flag) {
+  return has<Part>(job) && part_of<Part>(job)->optimizer->reads(flag);
+}
+
+inline bool has_fallback(const Case& c) { return c.is_matrix_optimizer() && c.input->model; }
+inline bool has_elementwise_part(const Case& c) { return !c.orthogonalises() || has_fallback(c); }
+
+// clang-format off
+#define JOBS(condition) .takes = [](const Job& job) -> bool { return condition; }
+#define CASES(condition) .matters = [](const Case& c) -> bool { return condition; }
+
+inline constexpr OptionScope all{};
+inline constexpr OptionScope newton_schulz{.description = "Newton-Schulz and Muon", JOBS(has<NewtonSchulzJob>(job))};
+inline constexpr OptionScope newton_schulz_alone{.description = "--kernel newton_schulz", JOBS(!has<OptimizerJob>(job))};
+inline constexpr OptionScope with_variants{.description = "Newton-Schulz and Muon, and not to a PyTorch peer",
+  JOBS(has<NewtonSchulzJob>(job)), CASES(c.implementation->kind != Implementation::Kind::peer)};
+inline constexpr OptionScope our_products{.description = "our own Newton-Schulz and Muon",
+  JOBS(has<NewtonSchulzJob>(job)), CASES(c.implementation->is_ours())};
+inline constexpr OptionScope normalised{.description = "Newton-Schulz's normalisation; AdamW's epsilon is --adam-eps",
+  JOBS(has<NewtonSchulzJob>(job)), CASES(c.norm() != Norm::none)};
+inline constexpr OptionScope divided_by_norm{.description = "a normalisation that divides by a norm, such as frobenius",
+  JOBS(has<NewtonSchulzJob>(job)), CASES(c.norm() != Norm::none && c.norm() != Norm::aol)};
+inline constexpr OptionScope optimizers{.description = "optimizers", JOBS(has<OptimizerJob>(job))};
+inline constexpr OptionScope matrix_optimizers{.description = "Muon and its variants", JOBS(has<MatrixJob>(job))};
+inline constexpr OptionScope with_momentum{.description = "SGD and Muon", JOBS(reads<OptimizerJob>(job, "momentum"))};
+inline constexpr OptionScope with_betas{.description = "AdamW and Lion",
+  JOBS(reads<OptimizerChoice>(job, "betas")), CASES(has_elementwise_part(c))};
+inline constexpr OptionScope with_adam_eps{.description = "AdamW",
+  JOBS(reads<OptimizerChoice>(job, "adam-eps")), CASES(has_elementwise_part(c))};
+inline constexpr OptionScope with_fallback{.description = "Muon on a --model", JOBS(has<MatrixJob>(job)), CASES(has_fallback(c))};
+inline constexpr OptionScope fallback_with_momentum{.description = "Muon on a --model with --fallback sgd",
+  JOBS(has<MatrixJob>(job) && reads<OptimizerChoice>(job, "momentum")), CASES(has_fallback(c))};
+inline constexpr OptionScope generated{.description = "generated inputs, and not to a file", CASES(!c.input->file)};
+inline constexpr OptionScope seeded{.description = "generated inputs and parameters",
+  CASES(!c.input->file || (c.is_optimizer() && c.input->grads == nullptr))};
+inline constexpr OptionScope parallel{.description = "--parallel cases", CASES(c.is_parallel())};
+
+#undef JOBS
+#undef CASES
+// clang-format on
+
+}  // namespace muonbench::scopes

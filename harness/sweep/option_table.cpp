@@ -1,0 +1,265 @@
+#include <limits>
+
+#include "harness/sweep/option_bindings.hpp"
+#include "harness/sweep/option_scopes.hpp"
+#include "kernels/support/errors.hpp"
+#include "kernels/support/text.hpp"
+
+namespace muonbench {
+namespace {
+
+using Path = std::filesystem::path;
+using Text = std::string_view;
+constexpr double large = 1e30;
+constexpr int longest_run = 1'000'000'000;
+
+double at_least_zero(Text text) { return number_between(text, 0, large); }
+double share(Text text) { return number_between(text, 0, 1); }
+double seconds(Text text) { return number_between(text, 0, 1e6); }
+double positive(Text text) { return number_between(text, 1e-30, large); }
+
+double decay_rate(Text text) {
+  const double rate = number_between(text, 0, 1);
+  if (static_cast<float>(rate) == 1)
+    throw InputError("expected a number below 1 in fp32, found {}", in_quotes(text));
+  return rate;
+}
+
+void add_dtype(Sweep& sweep, Text text) {
+  sweep.dtypes.push_back(row_named(precision_names, "dtype", text).value);
+  if (folded(text) == "medium") {
+    sweep.notes.emplace_back(
+        "'medium' is tf32, as in PyTorch; NVIDIA's and MindSpeed's Newton-Schulz also cast to bf16 "
+        "there, which --dtype bf16 matches");
+  }
+}
+
+void add_steps(Sweep& sweep, Text text) {
+  for (const int steps : parse_steps(text)) {
+    if (std::ranges::count(sweep.steps, steps) == 0) sweep.steps.push_back(steps);
+  }
+}
+
+void add_input(Sweep& sweep, Text text, const Path& base) {
+  if (const auto distribution = Distribution::parse(text)) {
+    sweep.inputs.emplace_back(*distribution);
+  } else if (is_file(base / text) || text.find_first_of("./") != Text::npos) {
+    sweep.inputs.emplace_back(std::make_shared<const TensorFile>(base / text));
+  } else {
+    reject_name("input", text, names_in(generators()));
+  }
+}
+
+void add_model(Sweep& sweep, Text text, const Path& base) {
+  if (text == "none") return;
+  const Model& model = sweep.models.emplace_back(load_model(std::string(text), base));
+  sweep.files.insert(sweep.files.end(), model.files.begin(), model.files.end());
+  if (model.left_out > 0) {
+    sweep.notes.push_back(
+        fmt::format("{}: left out {} tensors that are masks, statistics, integers or empty",
+                    model.name, model.left_out));
+  }
+}
+
+double byte_count(Text text) {
+  constexpr auto units = std::to_array<Named<double>>({{"", 1},
+                                                       {"B", 1},
+                                                       {"kB", 1e3},
+                                                       {"MB", 1e6},
+                                                       {"GB", 1e9},
+                                                       {"KiB", 0x1p10},
+                                                       {"MiB", 0x1p20},
+                                                       {"GiB", 0x1p30},
+                                                       {"K", 0x1p10},
+                                                       {"M", 0x1p20},
+                                                       {"G", 0x1p30}});
+  const auto end = text.find_last_of("0123456789.") + 1;
+  const auto number = to_number(text.substr(0, end));
+  const auto* unit = find_row(units, trim(text.substr(end)));
+  if (!number || *number <= 0 || unit == nullptr)
+    throw InputError("expected a size such as 500MB or 8GiB, found {}", in_quotes(text));
+  return *number * unit->value;
+}
+
+void set_betas(Sweep& sweep, Text text, const Path& /*base*/, const OptionScope& scope) {
+  std::string bare(text);
+  std::erase_if(bare, [](char c) { return Text("()[]").find(c) != Text::npos; });
+  std::vector<double> betas;
+  for (const std::string& item : split_list(bare)) betas.push_back(decay_rate(item));
+  if (betas.size() > 2) throw InputError("expected B1 or B1,B2, found {}", in_quotes(text));
+  for (Job& job : sweep.jobs) {
+    if (!scope.takes(job)) continue;
+    auto& [optimizer, h] = *part_of<OptimizerChoice>(job);
+    h.beta1 = betas.front();
+    h.beta2 =
+        betas.size() == 2 || optimizer->one_beta_is_both ? betas.back() : optimizer->defaults.beta2;
+  }
+}
+
+void read_betas(const Case& c, const std::string& /*key*/, SettingValues& values) {
+  const Hyperparameters& h = part_of<OptimizerChoice>(c.job)->hyperparameters;
+  values.insert({{"beta1", h.beta1}, {"beta2", h.beta2}});
+}
+
+// It is the fallback's too, unless --fallback-weight-decay follows.
+void set_weight_decay(Sweep& sweep, Text text, const Path& /*base*/, const OptionScope& scope) {
+  const double decay = at_least_zero(text);
+  for (Job& job : sweep.jobs) {
+    if (!scope.takes(job)) continue;
+    part_of<OptimizerJob>(job)->hyperparameters.weight_decay = decay;
+    part_of<OptimizerChoice>(job)->hyperparameters.weight_decay = decay;
+  }
+}
+
+OptimizerChoice parse_fallback(Text text) {
+  const Job job = job_named(text);
+  if (!std::holds_alternative<ElementwiseJob>(job))
+    throw InputError("the fallback must be an element-wise optimizer, such as adamw");
+  return std::get<ElementwiseJob>(job);
+}
+
+// A trajectory file has its own length, which is no part of an id.
+void read_iterations(const Case& c, const std::string& key, SettingValues& values) {
+  const int usual =
+      c.input->model ? Settings::default_model_iterations : Settings::default_iterations;
+  if (c.input->grads == nullptr)
+    values[key] = static_cast<double>(c.settings->iterations.value_or(usual));
+}
+
+OptionBinding patterns(auto field, bool (*in_id)(const Case&)) {
+  return {[=](Sweep& sweep, Text text, const Path&, const OptionScope&) {
+            std::ranges::move(split_list(text), std::back_inserter(field(sweep.settings)));
+          },
+          [=](const Case& c, const std::string& key, SettingValues& values) {
+            if (in_id(c)) values[key] = short_hash(join(field(*c.settings), ","));
+          }};
+}
+
+bool never(const Case& /*c*/) { return false; }
+std::string listed(const auto& table) { return join(names_in(table), ", "); }
+
+// clang-format off
+#define APPLY(statement) [](Sweep& s, Text v, [[maybe_unused]] const Path& base, const OptionScope&) { statement; }
+#define JOB(Part, member) [](auto& job) -> auto& { return part_of<Part>(job)->member; }
+#define SETTING(member) [](auto& settings) -> auto& { return settings.member; }
+
+constexpr unsigned to_commands = to_verify | to_train;
+constexpr unsigned everywhere = to_commands | to_impl;
+
+std::vector<SweepOption> make_table() { return {
+  {"kernel", "NAME", "newton_schulz (ns), " + listed(optimizers()), scopes::all, to_verify,
+   {APPLY(s.jobs.push_back(job_named(v)))}, newton_schulz_name},
+  {"impl", "NAME", "builtin, a PyTorch peer, FILE.py:FUNCTION or LIBRARY.so", scopes::all, run_only,
+   {APPLY(s.implementations.push_back(Implementation::parse(v, base)))}, "builtin"},
+  {"device", "NAME", "auto, cpu, cuda or cuda:N", scopes::all, run_only,
+   {APPLY(s.devices.push_back(DeviceChoice::parse(v)))}, "auto"},
+  {"shape", "SHAPE", "ROWSxCOLS, BATCHxROWSxCOLS, or a square's side or a length", scopes::generated, run_only,
+   {APPLY(s.shapes.push_back(parse_shape(v)))}, "1024x1024"},
+  {"dtype", "NAME", "fp32, tf32, bf16, fp16", scopes::all, to_commands, {APPLY(add_dtype(s, v))}, "fp32"},
+  {"coeffs", "SET", "a set's name, a file, or '[(a, b, c), ...]'", scopes::newton_schulz, to_commands,
+   {APPLY(s.coefficient_sets.push_back(std::make_shared<const CoefficientSet>(parse_coefficient_set(v, base))))}, "quintic"},
+  {"steps", "N", "Newton-Schulz steps, or a range such as 3:8", scopes::newton_schulz, to_commands, {APPLY(add_steps(s, v))}, "5"},
+  {"variant", "NAME", listed(variant_names), scopes::with_variants, to_commands,
+   {APPLY(s.variants.push_back(row_named(variant_names, "variant", v).value))}, "auto"},
+  {"products", "NAME", "how symmetric products run: " + listed(products_names), scopes::our_products, run_only,
+   {APPLY(s.products.push_back(row_named(products_names, "kind of products", v).value))}, "auto"},
+  {"normalize", "NAME", listed(all_norms), scopes::newton_schulz, to_commands,
+   {APPLY(s.norms.push_back(row_named(all_norms, "normalisation", v).value))}, "frobenius"},
+  {"input", "SOURCE", "a generator, or a .npy or .safetensors file", scopes::all, run_only,
+   {APPLY(add_input(s, v, base))}, "gaussian"},
+  {"model", "NAME", "a model's name, config.json, or safetensors file or index", scopes::all, run_only,
+   {APPLY(add_model(s, v, base))}, "none"},
+  {"recipe", "NAME", "a trainer's optimizer settings, built in or a file", scopes::all, to_commands,
+   {APPLY((void)s; (void)v)}, "none"},
+  {"parallel", "MODE", "over MPI's ranks: " + listed(parallel_names), scopes::all, run_only,
+   {APPLY(s.parallel_modes.push_back(row_named(parallel_names, "mode", v).value))}, "none"},
+  {"partition-dim", "N", "the ranks split the rows (0) or the columns (1)", scopes::parallel, run_only,
+   {APPLY(s.partition_dims.push_back(whole(0, 1).parse(v)))}, "0"},
+
+  {"tensors", "GLOB", "only these tensors of a file", scopes::all, to_verify, patterns(SETTING(tensor_patterns), never)},
+  {"layout", "NAME", "auto, batch, conv or square: how a tensor becomes matrices", scopes::all, to_commands,
+   settings_field(SETTING(routing.layout), one_of(layout_names, "layout"), scopes::has_fallback)},
+  {"seed", "N", "of generated inputs (0)", scopes::seeded, run_only,
+   settings_field(SETTING(seed), in_digits(Syntax{[](Text v) { return integer_between(v, 0, std::numeric_limits<Index>::max()); }, 0}))},
+  {"input-scale", "X", "multiplies generated inputs (1)", scopes::generated, run_only,
+   settings_field(SETTING(input_scale), number(positive))},
+  {"eps", "X", "the floor under the norm (1e-7)", scopes::normalised, to_commands,
+   job_field(JOB(NewtonSchulzJob, normalisation.eps), number(at_least_zero))},
+  {"eps-mode", "NAME", "clamp the norm to eps, or add eps to it (clamp)", scopes::divided_by_norm, everywhere,
+   job_field(JOB(NewtonSchulzJob, normalisation.eps_mode), one_of(eps_mode_names, "mode"))},
+  {"norm-factor", "X", "multiplies the norm (1)", scopes::divided_by_norm, everywhere,
+   job_field(JOB(NewtonSchulzJob, normalisation.factor), number(positive))},
+  {"extend", "RULE", "cycle, repeat_last or tail, instead of each set's own rule", scopes::newton_schulz, to_commands,
+   job_field(JOB(NewtonSchulzJob, extend), one_of(extend_names, "rule"))},
+  {"transpose", "WHEN", "auto (a tall matrix), yes or no", scopes::newton_schulz, to_commands,
+   job_field(JOB(NewtonSchulzJob, transpose), one_of(transpose_names, "choice"))},
+  {"iterations", "N", "optimizer steps that are checked (5; 2 of a model; all of a file's)", scopes::optimizers, run_only,
+   {APPLY(s.settings.iterations = whole(1, max_steps).parse(v)), read_iterations}},
+  {"fallback", "NAME", "the optimizer of a model's tensors that are not Muon's (adamw)", scopes::with_fallback, to_train,
+   job_field(JOB(MatrixJob, fallback), Syntax{parse_fallback, [](const OptimizerChoice& c) { return std::string(c.optimizer->name); }})},
+  {"lr", "X", "learning rate", scopes::optimizers, to_verify | to_impl,
+   job_field(JOB(OptimizerJob, hyperparameters.lr), number(at_least_zero))},
+  {"betas", "B1[,B2]", "of AdamW and Lion", scopes::with_betas, to_commands, {set_betas, read_betas}},
+  {"weight-decay", "X", "weight decay", scopes::optimizers, everywhere,
+   {set_weight_decay, job_field(JOB(OptimizerJob, hyperparameters.weight_decay), number(at_least_zero)).read}},
+  {"adam-eps", "X", "AdamW's epsilon (1e-8)", scopes::with_adam_eps, to_commands,
+   job_field(JOB(OptimizerChoice, hyperparameters.eps), number(positive))},
+  {"momentum", "X", "of SGD and Muon", scopes::with_momentum, to_commands,
+   job_field(JOB(OptimizerJob, hyperparameters.momentum), number(decay_rate))},
+  {"nesterov", "", "whether the momentum looks ahead (Muon's does, and SGD's does not)", scopes::with_momentum, to_commands,
+   job_field(JOB(OptimizerJob, hyperparameters.nesterov), yes_or_no())},
+  {"momentum-form", "NAME", "average (Muon) or sum (SGD)", scopes::with_momentum, to_commands,
+   job_field(JOB(OptimizerJob, hyperparameters.momentum_form), one_of(momentum_form_names, "form"))},
+  {"decay", "NAME", "weight decay is decoupled (Muon), or coupled to the gradient (SGD)", scopes::with_momentum, to_commands,
+   job_field(JOB(OptimizerJob, hyperparameters.decay), one_of(decay_names, "decay"))},
+  {"scale", "RULE", "Muon's: " + listed(scale_names), scopes::matrix_optimizers, to_commands,
+   job_field(JOB(MatrixJob, scale), one_of(scale_names, "scale rule"))},
+  {"state-dtype", "NAME", "of the optimizer's state: fp32, bf16 or fp16 (fp32)", scopes::optimizers, to_commands,
+   job_field(JOB(OptimizerJob, state_type), Syntax{[](Text v) { return storage_of(row_named(precision_names, "dtype", v).value); }, one_of(storage_names, "").show})},
+  {"accumulate", "N", "micro-batches whose mean gradient makes a step (1)", scopes::optimizers, to_commands,
+   job_field(JOB(OptimizerJob, gradients.accumulate), whole(1, max_steps))},
+  {"clip-norm", "X", "clip the gradients' global norm to this (0, which does not)", scopes::optimizers, to_commands,
+   job_field(JOB(OptimizerJob, gradients.clip_norm), number(at_least_zero))},
+  {"warmup-steps", "N", "over which the learning rate rises (0)", scopes::optimizers, to_commands,
+   job_field(JOB(OptimizerJob, warmup_steps), whole(0, longest_run))},
+  {"cosine-to", "X", "then follow a cosine down to this share of the rate", scopes::optimizers, to_commands,
+   job_field(JOB(OptimizerJob, cosine_to), number(share))},
+  {"total-steps", "N", "where that cosine ends (the last step)", scopes::optimizers, to_commands,
+   job_field(JOB(OptimizerJob, total_steps), in_digits(whole(1, longest_run)))},
+  {"fallback-lr", "X", "the fallback's learning rate", scopes::with_fallback, run_only,
+   job_field(JOB(MatrixJob, fallback.hyperparameters.lr), number(at_least_zero))},
+  {"fallback-weight-decay", "X", "its weight decay (--weight-decay)", scopes::with_fallback, to_train,
+   job_field(JOB(MatrixJob, fallback.hyperparameters.weight_decay), number(at_least_zero))},
+  {"fallback-momentum", "X", "its momentum, if it is sgd", scopes::fallback_with_momentum, to_train,
+   job_field(JOB(MatrixJob, fallback.hyperparameters.momentum), number(decay_rate))},
+  {"muon-params", "GLOB", "only these of a model's matrices are Muon's", scopes::newton_schulz, run_only,
+   patterns(SETTING(routing.muon_patterns), scopes::has_fallback)},
+  {"fallback-params", "GLOB", "these are the fallback's, besides embeddings and heads", scopes::newton_schulz, run_only,
+   patterns(SETTING(routing.fallback_patterns), scopes::has_fallback)},
+  {"min-side", "N", "a matrix with a shorter side is the fallback's (2)", scopes::newton_schulz, to_commands,
+   settings_field(SETTING(routing.min_side), in_digits(whole(1, longest_run)), scopes::has_fallback)},
+  {"memory-budget", "SIZE", "the most device memory that a case may take (all that is free)", scopes::all, run_only,
+   settings_field(SETTING(memory_budget), number(byte_count))},
+  {"max-orthogonality-error", "X", "fail a case above this", scopes::newton_schulz_alone, to_verify,
+   {APPLY(s.settings.limits.orthogonality_error = at_least_zero(v))}},
+  {"max-polar-error", "X", "fail a case above this", scopes::newton_schulz_alone, to_verify,
+   {APPLY(s.settings.limits.polar_error = at_least_zero(v))}},
+  {"max-error-ratio", "X", "fail a case above this (10 for Newton-Schulz, 4 for Muon, 1 for the rest)", scopes::all, to_verify,
+   {APPLY(s.settings.limits.error_ratio = at_least_zero(v))}},
+  {"min-time", "SECONDS", "time each case for at least this long (0.1)", scopes::all, run_only,
+   {APPLY(s.settings.timing.min_seconds = seconds(v))}},
+  {"max-time", "SECONDS", "stop timing a noisy case after this long (5)", scopes::all, run_only,
+   {APPLY(s.settings.timing.max_seconds = seconds(v))}},
+  {"cache", "MODE", "cold flushes the cache before each sample; warm does not (cold)", scopes::all, run_only,
+   settings_field(SETTING(timing.cache), one_of(cache_names, "mode"))},
+}; }
+// clang-format on
+
+}  // namespace
+
+std::span<const SweepOption> sweep_options() {
+  static const std::vector<SweepOption> table = make_table();
+  return table;
+}
+
+}  // namespace muonbench

@@ -1,0 +1,74 @@
+#include "harness/sweep/options.hpp"
+
+#include "kernels/support/errors.hpp"
+#include "kernels/support/text.hpp"
+
+namespace muonbench {
+namespace {
+
+std::string text_of(const SettingValue& value) {
+  if (const auto* number = std::get_if<double>(&value)) return number_text(*number);
+  if (const auto* truth = std::get_if<bool>(&value)) return name_of(truth_names, *truth);
+  return std::get<std::string>(value);
+}
+
+// The fallback's settings are compared with that optimizer's defaults, and its name with AdamW's.
+Case at_defaults(Case c) {
+  static const auto usual_settings = std::make_shared<const Settings>();
+  Job usual = c.is_optimizer() ? job_for(c.optimizer()) : NewtonSchulzJob{};
+  if (auto* matrix = std::get_if<MatrixJob>(&usual))
+    matrix->fallback.hyperparameters = std::get<MatrixJob>(c.job).fallback.optimizer->defaults;
+  c.job = std::move(usual);
+  c.settings = usual_settings;
+  return c;
+}
+
+}  // namespace
+
+std::map<std::string, std::string> changed_settings(const Case& c) {
+  const Case usual = at_defaults(c);
+  SettingValues values;
+  SettingValues defaults;
+  for (const SweepOption& option : sweep_options()) {
+    if (!option.binding.read || !option.scope.covers(c)) continue;
+    const std::string key = folded(option.name);
+    option.binding.read(c, key, values);
+    option.binding.read(usual, key, defaults);
+  }
+  std::map<std::string, std::string> changed;
+  for (const auto& [key, value] : values) {
+    if (!defaults.contains(key) || defaults.at(key) != value) changed[key] = text_of(value);
+  }
+  return changed;
+}
+
+SettingValues impl_settings(const Case& c) {
+  SettingValues values;
+  for (const SweepOption& option : sweep_options()) {
+    if ((option.reach & to_impl) != 0 && option.scope.takes(c.job))
+      option.binding.read(c, folded(option.name), values);
+  }
+  return values;
+}
+
+std::vector<std::string> unused_flags(const Request& flags, std::span<const Case> cases) {
+  std::vector<std::string> warnings;
+  if (cases.empty()) return warnings;
+  for (const auto& [name, given] : flags) {
+    const SweepOption& option = row_named(sweep_options(), "flag", name);
+    if (std::ranges::none_of(cases, [&](const Case& c) { return option.scope.covers(c); })) {
+      if (name.starts_with("max-"))
+        throw InputError("--{} can be checked on no case here: it applies only to {}", name,
+                         option.scope.description);
+      warnings.push_back(
+          fmt::format("--{} was ignored: it applies only to {}", name, option.scope.description));
+    } else if (!option.is_axis() && option.value_name != "GLOB" && given.values.size() > 1) {
+      warnings.push_back(
+          fmt::format("--{} was given more than once, and only the last, {}, is used", name,
+                      in_quotes(given.values.back())));
+    }
+  }
+  return warnings;
+}
+
+}  // namespace muonbench

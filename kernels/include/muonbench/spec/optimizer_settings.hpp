@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "muonbench/spec/hyperparameters.hpp"
+#include "muonbench/spec/newton_schulz.hpp"
+#include "muonbench/spec/plan.hpp"
+
+namespace muonbench {
+
+/// Other variants of Muon have no name here: `muon_variant` gives their values.
+enum class Method : std::uint8_t { muon, adamw, lion, sgd };
+
+/// The defaults of the command line, to start from.
+constexpr Hyperparameters usual_hyperparameters(Method method) {
+  switch (method) {
+    case Method::adamw:
+      return {.lr = 1e-3, .beta1 = 0.9, .beta2 = 0.999, .eps = 1e-8, .weight_decay = 0.01};
+    case Method::lion:
+      return {.lr = 1e-4, .beta1 = 0.9, .beta2 = 0.99};
+    case Method::sgd:
+      return {
+          .lr = 1e-3, .momentum = 0.9, .momentum_form = MomentumForm::sum, .decay = Decay::coupled};
+    case Method::muon:
+      break;
+  }
+  return {.lr = 0.02, .momentum = 0.95, .nesterov = true};
+}
+
+/// The Plan for all of Muon's matrices of one shape.
+struct ShapePlan {
+  Index rows = 0;
+  Index cols = 0;
+  Plan plan{};
+};
+
+struct MuonSettings {
+  /// Their `scale` multiplies the factor that `scale_rule` gives to each shape.
+  Hyperparameters hyperparameters = usual_hyperparameters(Method::muon);
+  ScaleRule scale_rule = ScaleRule::shape_scaling;
+  /// One row for each Newton-Schulz step. These are the set `quintic`, from NVIDIA.
+  Schedule coefficients{{4.0848, -6.8946, 2.9270},
+                        {3.9505, -6.3029, 2.6377},
+                        {3.7418, -5.5913, 2.3037},
+                        {2.8769, -3.1427, 1.2046},
+                        {2.8366, -3.0525, 1.2012}};
+  Precision precision = Precision::fp32;
+  Normalisation normalisation{};
+  std::optional<Variant> variant{};  ///< empty is automatic_variant
+  std::optional<bool> transpose{};   ///< empty transposes the tall matrices
+  /// Equal shapes go through Newton-Schulz together, as many as fit in this.
+  Index workspace_bytes = Index{4} << 30;
+  std::vector<ShapePlan> plans{};  ///< a shape that has none gets the device's usual one
+  Method method = Method::muon;
+};
+
+/// An element-wise optimizer. `{Method::lion}` is Lion with its own defaults.
+struct ElementwiseSettings {
+  Method method = Method::adamw;
+  Hyperparameters hyperparameters = usual_hyperparameters(method);
+};
+
+struct OptimizerSettings {
+  MuonSettings muon{};
+  ElementwiseSettings others{};
+  GradientRule gradients{};  ///< over all parameters together
+  Storage state_type = Storage::fp32;
+};
+
+}  // namespace muonbench

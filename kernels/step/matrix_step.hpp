@@ -1,0 +1,25 @@
+#pragma once
+
+#include "kernels/newton_schulz/newton_schulz.hpp"
+#include "kernels/step/matrix_stages.hpp"
+
+namespace muonbench {
+
+/// Muon (Jordan et al.) or a variant of it on matrices of one shape. A group of the plan goes
+/// through all the stages at a time.
+class MatrixStep {
+ public:
+  /// `workspace` has `workspace_bytes`, and holds nothing from one run to the next.
+  MatrixStep(Device& device, const MatrixBatch& matrices, Arena workspace);
+
+  static Index workspace_bytes(const NewtonSchulzSpec& spec, const Plan& plan, Index side_multiple);
+
+  [[nodiscard]] const NewtonSchulzSpec& spec() const { return newton_schulz_.spec(); }
+  void run(Device& device, StepContext& step) const;
+
+ private:
+  MatrixStages stages_;
+  NewtonSchulz newton_schulz_;
+};
+
+}  // namespace muonbench
