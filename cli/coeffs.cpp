@@ -7,7 +7,12 @@ namespace muonbench::cli {
 
 Destinations coeffs_destinations(const Arguments& arguments,
                                  const std::vector<std::filesystem::path>& inputs) {
-  return {arguments, {"out", "svg", "json"}, inputs};
+  const std::vector<std::string> flags{"out", "svg", "html", "json"};
+  for (const std::string& flag : flags) {
+    if (arguments.has("emit") && is_stdout(arguments.value(flag).value_or("")))
+      throw InputError("--{} needs a file, since --emit prints to standard output", flag);
+  }
+  return {arguments, flags, inputs};
 }
 
 std::vector<Flag> flags_as_in_run(std::string_view names) {
@@ -24,6 +29,18 @@ Flag out_flag() {
 }
 Flag degree_flag() {
   return {"degree", "NAME", "quintic (5), or cubic (3), which saves a product a step (quintic)"};
+}
+
+Flag emit_flag() {
+  return {"emit", "LIBRARY", "print only code to paste into torch, optax, nvidia or plain python",
+          "Output"};
+}
+
+std::optional<coeffs::Library> library_from(const Arguments& arguments, const std::string& flag) {
+  const auto name = arguments.value(flag);
+  if (!name) return std::nullopt;
+  return in_context("--" + flag,
+                    [&] { return row_named(coeffs::library_names, "library", *name).value; });
 }
 
 coeffs::Degree degree_from(const Arguments& arguments) {

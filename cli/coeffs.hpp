@@ -5,6 +5,7 @@
 #include "cli/destinations.hpp"
 #include "cli/sweep_flags.hpp"
 #include "harness/coeffs/design.hpp"
+#include "harness/coeffs/libraries.hpp"
 
 // The commands under `coeffs`, and what they have in common.
 
@@ -22,13 +23,16 @@ Flag json_flag();
 Flag out_flag();
 Flag degree_flag();
 coeffs::Degree degree_from(const Arguments& arguments);
+Flag emit_flag();
+/// The library that `flag` names, if it was given.
+std::optional<coeffs::Library> library_from(const Arguments& arguments, const std::string& flag);
 
 /// Every combination of a sweep's sets, steps, dtypes, variants and normalisations, whatever its
 /// inputs. Those that a set has no rows for are among them.
 std::vector<Case> choices_of(Sweep sweep);
 void require_one(std::size_t count, std::string_view flag, std::string_view command);
 
-/// Of --out, --svg and --json.
+/// Of --out, --svg, --html and --json. With --emit, standard output is for the code alone.
 Destinations coeffs_destinations(const Arguments& arguments,
                                  const std::vector<std::filesystem::path>& inputs = {});
 

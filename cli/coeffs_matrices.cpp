@@ -1,6 +1,10 @@
+#include <iostream>
+#include <set>
+
 #include "cli/coeffs.hpp"
 #include "cli/progress.hpp"
 #include "harness/coeffs/documents.hpp"
+#include "harness/coeffs/figure.hpp"
 #include "harness/coeffs/text.hpp"
 #include "harness/subjects/devices.hpp"
 #include "harness/sweep/expand.hpp"
@@ -31,13 +35,43 @@ Sweep sweep_from(const Arguments& arguments, const char* command, const char* us
   return sweep;
 }
 
-// A built-in set is simply absent at a step count that it has no rows for.
-std::vector<Case> possible_choices(const Sweep& sweep) {
-  std::vector<Case> choices = choices_of(sweep);
-  const std::string first_obstacle = choices.front().skip_reason();
-  std::erase_if(choices, [](const Case& c) { return !c.skip_reason().empty(); });
-  if (choices.empty()) throw InputError("{}", first_obstacle);
+// Why the choice is not in the study, or nothing.
+std::string why_left_out(const Case& choice, const Arguments& arguments) {
+  if (std::string obstacle = choice.skip_reason(); !obstacle.empty()) return obstacle;
+  const NewtonSchulzSpec spec = choice.newton_schulz();
+  if (arguments.has("single") && !coeffs::repeats_one_triple(spec.schedule))
+    return "--single is for sets that repeat one triple";
+  const auto library = library_from(arguments, "library");
+  return library ? coeffs::why_not_in(*library, spec) : "";
+}
+
+// A built-in set is simply absent where it has no rows or does not apply. The user hears of theirs.
+std::vector<Case> possible_choices(const Sweep& sweep, const Arguments& arguments) {
+  std::vector<Case> choices;
+  std::vector<std::string> reasons;
+  std::set<std::string> notes;
+  for (const Case& choice : choices_of(sweep)) {
+    const std::string& reason = reasons.emplace_back(why_left_out(choice, arguments));
+    if (reason.empty()) {
+      choices.push_back(choice);
+    } else if (choice.coeffs().source.empty() || arguments.has("only")) {
+      notes.insert(fmt::format("left out {}: {}", choice.coeffs().name, reason));
+    }
+  }
+  if (choices.empty()) throw InputError("{}", reasons.back());
+  std::ranges::for_each(notes, tell);
   return choices;
+}
+
+coeffs::RankingRules rules_from(const Arguments& arguments, const Sweep& sweep) {
+  coeffs::RankingRules rules{.max_polar_error = sweep.settings.limits.polar_error};
+  rules.finalists = count_from(arguments, "finalists").value_or(rules.finalists);
+  rules.arithmetic = in_context("--arithmetic", [&] {
+    return row_named(coeffs::arithmetic_names, "arithmetic",
+                     arguments.value("arithmetic").value_or("fused"))
+        .value;
+  });
+  return rules;
 }
 
 std::vector<Case> one_case_an_input(Sweep sweep) {
@@ -64,24 +98,30 @@ auto watched(Job job) {
 class Study {
  public:
   Study(const Arguments& arguments, const Sweep& sweep)
-      : choices(possible_choices(sweep)),
-        rules{.max_polar_error = sweep.settings.limits.polar_error},
+      : choices(possible_choices(sweep, arguments)),
+        rules(rules_from(arguments, sweep)),
         destinations(coeffs_destinations(arguments, sweep.files)) {
     coeffs::SampleSize size{.checked = count_from(arguments, "check")};
     size.matrices =
         count_from(arguments, "sample").value_or(std::max(size.matrices, size.checked.value_or(0)));
-    rules.finalists = count_from(arguments, "finalists").value_or(rules.finalists);
     set_threads(arguments);
     const std::vector<Case> inputs = one_case_an_input(sweep);
     require_finite_inputs(inputs);
     device = &devices_.get(devices_.resolve(sweep.devices.front()));
     origin = {arguments.command_line, device->info()};
     tell_notes({&sweep, 1}, devices_);
+    if (const auto library = library_from(arguments, arguments.has("emit") ? "emit" : "library"))
+      std::ranges::for_each(rounding_differences(*library, sweep.dtypes, rules.arithmetic), tell);
 
     sample = watched([&](const coeffs::Observer& observer) {
       return coeffs::take_sample(inputs, sweep.norms, size, observer);
     });
     std::ranges::for_each(sample.notes, tell);
+  }
+
+  void write_figure(const coeffs::Ranking& ranking, const std::string& findings) {
+    destinations.write("svg", figure_svg(ranking, sample));
+    destinations.write("html", figure_page(ranking, sample, findings, origin.command));
   }
 
   std::vector<Case> choices;
@@ -102,11 +142,23 @@ ExitCode rank(const Arguments& arguments) {
   const coeffs::Ranking ranking = watched([&](const coeffs::Observer& observer) {
     return coeffs::rank(entrants, study.sample, study.rules, *study.device, observer);
   });
-  study.destinations.print(ranking_text(ranking, study.sample, study.device->info()));
+  const std::string findings = ranking_text(ranking, study.sample, study.device->info());
+  study.destinations.print(findings);
+  study.write_figure(ranking, findings);
   study.destinations.write("json", ranking_document(study.origin, ranking, study.sample));
   const bool settled = std::ranges::all_of(
       ranking.dtypes(), [&](Precision dtype) { return ranking.has_recommendation(dtype); });
   return study.destinations.exit_code(settled ? ExitCode::ok : ExitCode::wrong_result);
+}
+
+// Before the work, on rows of the kind that the fit will give.
+void require_emittable(coeffs::Library library, const Sweep& sweep, const coeffs::FitGoal& goal) {
+  NewtonSchulzSpec spec{
+      .schedule = Schedule(sweep.steps.front(), {1, 0, 0}),
+      .normalisation = std::get<NewtonSchulzJob>(sweep.jobs.front()).normalisation};
+  spec.normalisation.norm = sweep.norms.front();
+  if (!goal.is_single) spec.schedule.front().a = 2;
+  coeffs::code_for(library, spec);
 }
 
 ExitCode fit(const Arguments& arguments) {
@@ -117,13 +169,23 @@ ExitCode fit(const Arguments& arguments) {
   require_one(sweep.norms.size(), "--normalize", "fit");
   if (const int steps = sweep.steps.front(); steps < 1 || steps > coeffs::most_fitted_steps)
     throw InputError("--steps: fit takes 1 to {}, not {}", coeffs::most_fitted_steps, steps);
-  const coeffs::Degree degree = degree_from(arguments);
+  coeffs::FitGoal goal{degree_from(arguments), arguments.has("single")};
+  if (arguments.has("protect"))
+    goal.protect = items_of({arguments.values.at("protect"), "--protect"});
+  const auto library = library_from(arguments, "emit");
+  if (library) require_emittable(*library, sweep, goal);
   Study study(arguments, sweep);
 
   const coeffs::Fit result = watched([&](const coeffs::Observer& observer) {
-    return coeffs::fit(study.choices, degree, study.sample, study.rules, *study.device, observer);
+    return coeffs::fit(study.choices, goal, study.sample, study.rules, *study.device, observer);
   });
-  study.destinations.print(fit_text(result, study.sample, study.device->info()));
+  const std::string findings = fit_text(result, study.sample, study.device->info());
+  if (library) {
+    std::cerr << findings;
+  } else {
+    study.destinations.print(findings);
+  }
+  study.write_figure(result.ranking, findings);
   study.destinations.write("json", fit_document(study.origin, result, study.sample));
   if (!result.is_offered()) {
     tell(
@@ -133,10 +195,9 @@ ExitCode fit(const Arguments& arguments) {
     return ExitCode::wrong_result;
   }
   study.destinations.write("out", coeffs::json_list(result.set->rows));
-  if (const coeffs::Standing* rival = result.best_rival();
-      rival != nullptr && rival->mean_polar_error() <= result.fitted().mean_polar_error()) {
-    tell(fmt::format("the fit does not improve on {} here", rival->choice.coeffs().name));
-  }
+  if (library)
+    study.destinations.print(code_for(*library, result.fitted().spec_for(study.sample, 0)));
+  std::ranges::for_each(result.shortfalls(study.sample), tell);
   return study.destinations.exit_code();
 }
 
@@ -145,6 +206,7 @@ std::vector<Flag> study_flags(std::vector<Flag> flags) {
       flags.end(),
       {{"coeffs", "SET", "your sets, beside the built-in ones: files, or '[(a, b, c), ...]'"},
        {"only", "", "leave out the built-in sets that --coeffs does not name"},
+       {"arithmetic", "NAME", "fused, as addmm rounds, or unfused, as a * X + B @ X does (fused)"},
        {"sample", "N", "matrices to take the singular values of (32)"},
        {"check", "N", "of those, how many the finalists run on (by their size)"},
        {"finalists", "N", "sets that run in the real precision, for each step count (2)"},
@@ -153,30 +215,42 @@ std::vector<Flag> study_flags(std::vector<Flag> flags) {
   std::ranges::copy(flags_as_in_run("input tensors layout shape seed dtype variant normalize eps "
                                     "eps-mode norm-factor extend transpose"),
                     std::back_inserter(flags));
-  flags.push_back(json_flag());
+  flags.insert(flags.end(),
+               {{"svg", "FILE", "write the figure as SVG", "Output"},
+                {"html", "FILE", "write the figure and the tables as a page", "Output"},
+                json_flag()});
   return flags;
 }
 
 }  // namespace
 
 Command coeffs_rank_command() {
-  return {"rank",
-          "Rank the sets on your matrices by polar error and cost, and recommend one",
-          {"coeffs rank --input momentum.safetensors --dtype bf16 --steps 3:8",
-           "coeffs rank --input momentum.safetensors --coeffs fitted.json --max-polar-error 0.6",
-           "coeffs rank --input cond:1e3 --shape 256x1024 --normalize frobenius,schatten4"},
-          study_flags({{"steps", "N", "Newton-Schulz steps, or a range (3:8)"},
-                       {"max-polar-error", "X",
-                        "recommend the cheapest choice whose worst matrix is within this"}}),
-          rank};
+  return {
+      "rank",
+      "Rank the sets on your matrices by polar error and cost, and recommend one",
+      {"coeffs rank --input momentum.safetensors --dtype bf16 --steps 3:8",
+       "coeffs rank --input momentum.safetensors --coeffs fitted.json --max-polar-error 0.6",
+       "coeffs rank --input cond:1e3 --shape 256x1024 --normalize frobenius,schatten4"},
+      study_flags({{"steps", "N", "Newton-Schulz steps, or a range (3:8)"},
+                   {"max-polar-error", "X",
+                    "recommend the cheapest choice whose worst matrix is within this"},
+                   {"single", "", "only the sets that repeat one triple"},
+                   {"library", "NAME", "only the choices that torch, optax or nvidia can take"}}),
+      rank};
 }
 
 Command coeffs_fit_command() {
-  std::vector<Flag> flags = study_flags({{"steps", "N", "Newton-Schulz steps (5)"}, degree_flag()});
-  flags.push_back(out_flag());
+  std::vector<Flag> flags =
+      study_flags({{"steps", "N", "Newton-Schulz steps (5)"},
+                   degree_flag(),
+                   {"single", "", "fit one triple for all steps, as torch.optim.Muon needs"},
+                   {"protect", "KIND",
+                    "kinds of layer to keep no worse than the best other set: worst, or globs"}});
+  flags.insert(flags.end(), {out_flag(), emit_flag()});
   return {"fit",
           "Fit a set to your matrices, and check it in the real precision",
           {"coeffs fit --input momentum.safetensors --steps 5 --dtype bf16 --out fitted.json",
+           "coeffs fit --input momentum.safetensors --dtype bf16 --single --emit torch",
            "coeffs fit --input momentum.safetensors --tensors '*.up.*' --steps 7 --degree cubic"},
           flags,
           fit};

@@ -48,6 +48,39 @@ std::vector<Case> choices_for(Sweep sweep, const CoefficientSet& set, int steps)
   return choices;
 }
 
+/// A set's profile, and its code if that is to be printed instead.
+struct Shown {
+  Profile profile;
+  std::optional<std::string> code{};
+
+  void print(Destinations& destinations, const std::string& usual_text) const {
+    destinations.print(code.value_or(usual_text));
+    if (!code) return;
+    for (const auto& [word, advice] : profile.hazards)
+      tell(fmt::format("warning: {}: {}", word, advice));
+  }
+};
+
+// Singular values are followed from `low` up to `high`, or to the largest that normalising leaves.
+Shown shown_of(const Arguments& arguments, Sweep sweep, const CoefficientSet& set, int steps,
+               double low, std::optional<double> high, Device& device) {
+  const auto library = library_from(arguments, "emit");
+  std::vector<Case> choices = choices_for(sweep, set, steps);
+  if (library) {  // what the user left open is what the set needs
+    const Normalisation needed =
+        coeffs::normalisation_for(set, choices.front().newton_schulz().schedule);
+    if (!arguments.has("normalize")) sweep.norms = {needed.norm};
+    if (!arguments.has("norm-factor"))
+      std::get<NewtonSchulzJob>(sweep.jobs.front()).normalisation.factor = needed.factor;
+    choices = choices_for(sweep, set, steps);
+  }
+  const NewtonSchulzSpec spec = choices.front().newton_schulz();
+  const double top = high.value_or(1 / coeffs::norm_factor_of(spec.normalisation));
+  Shown shown{coeffs::profile_of(choices, {std::min(low, top), top}, device)};
+  if (library) shown.code = coeffs::code_for(*library, spec);
+  return shown;
+}
+
 ExitCode list(const Arguments& arguments) {
   Destinations destinations = coeffs_destinations(arguments);
   const Sweep sweep = sweep_of({{"dtype", {{"bf16"}}}});
@@ -70,17 +103,19 @@ ExitCode show(const Arguments& arguments) {
   require_one(sweep.coefficient_sets.size(), "SET", "show");
   require_one(sweep.steps.size(), "--steps", "show");
   require_one(sweep.variants.size(), "--variant", "show");
+  require_one(sweep.norms.size(), "--normalize", "show");
   const CoefficientSet& set = *sweep.coefficient_sets.front();
-  const std::vector<Case> choices =
-      choices_for(sweep, set, arguments.has("steps") ? sweep.steps.front() : own_steps(set));
+  const int steps = arguments.has("steps") ? sweep.steps.front() : own_steps(set);
   const auto text = arguments.value("interval");
   const Interval interval =
       text ? in_context("--interval", [&] { return parse_interval(*text); }) : usual_interval;
   Destinations destinations = coeffs_destinations(arguments, sweep.files);
 
   const std::unique_ptr<Device> cpu = make_cpu_device();
-  const Profile profile = coeffs::profile_of(choices, interval, *cpu);
-  destinations.print(profile_text(profile) + "\n" + terminal_plot(profile));
+  const Shown shown = shown_of(arguments, sweep, set, steps, interval.low,
+                               text ? std::optional(interval.high) : std::nullopt, *cpu);
+  const Profile& profile = shown.profile;
+  shown.print(destinations, profile_text(profile) + "\n" + terminal_plot(profile));
   destinations.write("svg", svg_plot(profile));
   destinations.write("json", profile_document({arguments.command_line, cpu->info()}, profile));
   return destinations.exit_code();
@@ -104,9 +139,10 @@ ExitCode design(const Arguments& arguments) {
   Destinations destinations = coeffs_destinations(arguments);
   const CoefficientSet set{"designed", polar_express(wanted)};
   const std::unique_ptr<Device> cpu = make_cpu_device();
-  const Profile profile =
-      coeffs::profile_of(choices_for(sweep_of({}), set, wanted.steps), {wanted.lower, 1}, *cpu);
-  destinations.print(profile_text(profile) + "\n" + coeffs::python_literal(set.rows));
+  const Shown shown =
+      shown_of(arguments, sweep_of({}), set, wanted.steps, wanted.lower, std::nullopt, *cpu);
+  const Profile& profile = shown.profile;
+  shown.print(destinations, profile_text(profile) + "\n" + coeffs::python_literal(set.rows));
   destinations.write("out", coeffs::json_list(set.rows));
   destinations.write("json",
                      design_document({arguments.command_line, cpu->info()}, wanted, profile));
@@ -130,11 +166,14 @@ Command coeffs_show_command() {
       {"interval", "LOW:HIGH", "the singular values to follow (0.01:1)"},
       {"dtype", "NAME", "those to run the rank-1 test in (fp32,tf32,bf16,fp16)"},
       {"svg", "FILE", "write the plot as SVG", "Output"},
+      emit_flag(),
       json_flag()};
-  std::ranges::copy(flags_as_in_run("extend variant"), std::back_inserter(flags));
+  std::ranges::copy(flags_as_in_run("extend variant normalize norm-factor"),
+                    std::back_inserter(flags));
   return {"show",
           "Show what a set does to singular values, and find its hazards",
           {"coeffs show aol", "coeffs show quintic --steps 6 --svg quintic.svg",
+           "coeffs show polar_express --steps 5 --emit optax",
            "coeffs show '[(3.4445, -4.7750, 2.0315)]' --interval 0.001:1"},
           flags,
           show};
@@ -151,6 +190,7 @@ Command coeffs_design_command() {
            {"safety", "K", "let each step but the last take inputs K times too large (1.02)"},
            degree_flag(),
            out_flag(),
+           emit_flag(),
            json_flag()},
           design};
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <vector>
 
 #include "muonbench/spec/newton_schulz.hpp"
@@ -7,6 +8,11 @@
 // The polar error of a result, rounding included, from the singular values of its input.
 
 namespace muonbench::reference {
+
+enum class Arithmetic : std::uint8_t {
+  fused,    ///< a product and the sum that it joins are rounded once, as by addmm
+  unfused,  ///< every operation is rounded, as in `a * X + B @ X`
+};
 
 /// The singular values of a normalised matrix, or a sample of them.
 struct Spectrum {
@@ -22,7 +28,7 @@ struct Spectrum {
 };
 
 /// The polar error that a kernel is expected to have in `precision`; infinite if it blows up.
-double expected_polar_error(const Spectrum& spectrum, const Schedule& schedule,
-                            Precision precision);
+double expected_polar_error(const Spectrum& spectrum, const Schedule& schedule, Precision precision,
+                            Arithmetic arithmetic);
 
 }  // namespace muonbench::reference

@@ -16,13 +16,15 @@ Json json(Interval range) { return Json::array({range.low, range.high}); }
 Json json(const Coefficients& step) { return Json::array({step.a, step.b, step.c}); }
 Json json(const Profile& p);
 Json json(const SampledMatrix& matrix);
-Json json(const Standing& s);
-Json json(const Standing* standing) { return standing == nullptr ? Json() : json(*standing); }
+Json json(const Standing& s, const Sample& sample);
+Json json(const Standing* standing, const Sample& sample) {
+  return standing == nullptr ? Json() : json(*standing, sample);
+}
 
-template <class Item>
-Json list(const std::vector<Item>& items) {
+template <class Item, class... Context>
+Json list(const std::vector<Item>& items, const Context&... context) {
   Json all = Json::array();
-  for (const Item& item : items) all.push_back(json(item));
+  for (const Item& item : items) all.push_back(json(item, context...));
   return all;
 }
 
@@ -56,20 +58,24 @@ Json json(const Profile& p) {
 }
 
 Json json(const SampledMatrix& matrix) {
-  return {{"name", matrix.name()},
-          {"input", matrix.source->name()},
-          {"shape", Json::array({matrix.shape().rows, matrix.shape().cols})},
-          {"rank", matrix.rank},
-          {"checked", matrix.is_checked}};
+  return {
+      {"name", matrix.name()}, {"input", matrix.source->name()},
+      {"kind", matrix.kind},   {"shape", Json::array({matrix.shape().rows, matrix.shape().cols})},
+      {"rank", matrix.rank},   {"checked", matrix.is_checked}};
 }
 
-Json json(const Standing& s) {
+Json json(const Standing& s, const Sample& sample) {
   const Case& c = s.choice;
   Json by_matrix = Json::array();
   for (const Score& score : s.scores) {
     by_matrix.push_back({{"method_error", score.method_error},
                          {"estimated_polar_error", score.estimated},
                          {"measured_polar_error", json(score.measured)}});
+  }
+  Json by_kind = Json::array();
+  for (const std::string& kind : sample.kinds()) {
+    const auto [error, is_estimate] = s.mean_of_kind(sample, kind);
+    by_kind.push_back({{"kind", kind}, {"polar_error", error}, {"is_estimate", is_estimate}});
   }
   return {{"coeffs", c.coeffs().name},
           {"id", s.sets.empty() ? Json(c.coeffs().id()) : Json()},
@@ -83,18 +89,22 @@ Json json(const Standing& s) {
           {"polar_error", s.mean_polar_error()},
           {"worst_polar_error", s.worst_polar_error()},
           {"measured", s.is_measured()},
+          {"is_estimate", s.has_estimates()},
           {"stable", s.instability.empty()},
           {"reason", json(s.instability)},
           {"rank_one_blow_ups", s.rank_one_blow_ups},
           {"warnings", s.warnings()},
+          {"by_kind", by_kind},
           {"by_matrix", by_matrix}};
 }
 
 Json ranking_body(const Ranking& ranking, const Sample& sample) {
   return {{"matrices", sample.total()},
           {"sample", list(sample.matrices)},
+          {"singular_values_cut", sample.share_cut()},
+          {"arithmetic", name_of(arithmetic_names, ranking.rules.arithmetic)},
           {"rank_one_trials", rank_one_trials},
-          {"choices", list(ranking.standings)}};
+          {"choices", list(ranking.standings, sample)}};
 }
 
 std::string document(const Origin& origin, const Json& body) {
@@ -132,18 +142,19 @@ std::string ranking_document(const Origin& origin, const Ranking& ranking, const
   }
   Json body = ranking_body(ranking, sample);
   body["max_polar_error"] = json(ranking.rules.max_polar_error);
-  body["best"] = list(best);
-  body["recommended"] = list(ranking.rules.max_polar_error ? cheapest : best);
+  body["best"] = list(best, sample);
+  body["recommended"] = list(ranking.rules.max_polar_error ? cheapest : best, sample);
   return document(origin, body);
 }
 
 std::string fit_document(const Origin& origin, const Fit& fit, const Sample& sample) {
   Json body{{"coefficients", fit.is_offered() ? list(fit.set->rows) : Json()},
             {"step_margin", fit.margin},
+            {"protected_kinds", fit.protected_kinds},
             {"folds", fit.folds},
-            {"fitted", json(fit.fitted())},
-            {"held_out", json(fit.held_out())},
-            {"best_rival", json(fit.best_rival())}};
+            {"fitted", json(fit.fitted(), sample)},
+            {"held_out", json(fit.held_out(), sample)},
+            {"best_rival", json(fit.best_rival(), sample)}};
   body.update(ranking_body(fit.ranking, sample));
   return document(origin, body);
 }

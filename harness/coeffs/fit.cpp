@@ -1,6 +1,11 @@
 #include "harness/coeffs/fit.hpp"
 
+#include <set>
+
 #include "harness/coeffs/optimise.hpp"
+#include "harness/inputs/models/routing.hpp"
+#include "kernels/support/errors.hpp"
+#include "kernels/support/text.hpp"
 
 namespace muonbench::coeffs {
 namespace {
@@ -13,13 +18,39 @@ double reach_of(const Case& choice, const Sample& sample) {
 }
 
 // The sample is in order of kind and depth, so each fold has other layers of every kind.
-std::vector<const reference::Spectrum*> spectra_outside(const Sample& sample, Norm norm,
-                                                        std::size_t fold, std::size_t folds) {
-  std::vector<const reference::Spectrum*> spectra;
+std::vector<const SampledMatrix*> matrices_outside(const Sample& sample, std::size_t fold,
+                                                   std::size_t folds) {
+  std::vector<const SampledMatrix*> matrices;
   for (std::size_t i = 0; i < sample.matrices.size(); ++i) {
-    if (folds == 0 || i % folds != fold) spectra.push_back(&sample.matrices[i].spectra.at(norm));
+    if (folds == 0 || i % folds != fold) matrices.push_back(&sample.matrices[i]);
   }
-  return spectra;
+  return matrices;
+}
+
+std::string worst_kind(const Standing& standing, const Sample& sample) {
+  return std::ranges::max(sample.kinds(), {}, [&](const std::string& kind) {
+    return standing.mean_of_kind(sample, kind).value;
+  });
+}
+
+std::vector<std::string> kinds_named(const std::vector<std::string>& patterns,
+                                     const Standing& rival, const Sample& sample) {
+  std::set<std::string> kinds;
+  for (const std::string& pattern : patterns) {
+    std::set<std::string> named;
+    if (pattern == "worst") named.insert(worst_kind(rival, sample));
+    for (const SampledMatrix& matrix : sample.matrices) {
+      if (name_matches(pattern, matrix.kind) || name_matches(pattern, matrix.name()))
+        named.insert(matrix.kind);
+    }
+    if (named.empty()) {
+      throw InputError(
+          "--protect {} matches no kind of layer in the sample, which has {}", in_quotes(pattern),
+          in_quotes(sample.kinds().front()) + (sample.kinds().size() > 1 ? " and others" : ""));
+    }
+    kinds.merge(named);
+  }
+  return {kinds.begin(), kinds.end()};
 }
 
 std::shared_ptr<const CoefficientSet> fitted_set(const char* name, const FitProblem& problem) {
@@ -46,11 +77,51 @@ const Standing* Fit::best_rival() const {
   return found == ranking.standings.end() ? nullptr : &*found;
 }
 
-Fit fit(const std::vector<Case>& rivals, Degree degree, const Sample& sample,
+std::vector<std::string> Fit::shortfalls(const Sample& sample) const {
+  const Standing* rival = best_rival();
+  if (rival == nullptr) return {};
+  const std::string& name = rival->choice.coeffs().name;
+  const auto is_worse = [&](const std::string& kind) {
+    return fitted().mean_of_kind(sample, kind).value > rival->mean_of_kind(sample, kind).value;
+  };
+  std::vector<std::string> notes;
+  if (rival->mean_polar_error() <= fitted().mean_polar_error())
+    notes.push_back(fmt::format("the fit does not improve on {} here", name));
+  for (const std::string& kind : protected_kinds) {
+    if (is_worse(kind))
+      notes.push_back(
+          fmt::format("the fit could not protect {}: {} does better there", kind, name));
+  }
+  const std::string worst = worst_kind(*rival, sample);
+  if (notes.empty() && is_worse(worst)) {
+    notes.push_back(fmt::format(
+        "the worst kind of layer, {}, does better under {}; --protect worst prevents that", worst,
+        name));
+  }
+  return notes;
+}
+
+Fit fit(const std::vector<Case>& rivals, const FitGoal& goal, const Sample& sample,
         const RankingRules& rules, Device& device, const Observer& observer) {
   Case choice = rivals.front();
-  FitProblem problem{spectra_outside(sample, choice.norm(), 0, 0), choice.dtype, choice.steps(),
-                     degree, reach_of(choice, sample)};
+  FitProblem problem{.matrices = matrices_outside(sample, 0, 0),
+                     .norm = choice.norm(),
+                     .precision = choice.dtype,
+                     .arithmetic = rules.arithmetic,
+                     .steps = choice.steps(),
+                     .degree = goal.degree,
+                     .is_single = goal.is_single,
+                     .reach = reach_of(choice, sample)};
+  std::vector<Standing> entrants;
+  for (const Case& rival : rivals) entrants.push_back({rival});
+  if (!goal.protect.empty()) {
+    const Ranking before = rank(entrants, sample, rules, device, observer);
+    const std::vector<const Standing*> best = before.best_at_each_step_count(choice.dtype);
+    if (best.empty())
+      throw std::runtime_error("--protect needs a stable set to compare with, and there is none");
+    problem.rival = best.front()->spec_for(sample, 0).schedule;
+    problem.protected_kinds = kinds_named(goal.protect, *best.front(), sample);
+  }
   const std::size_t count = sample.matrices.size();
   const std::size_t folds = count > 1 ? std::min(count, most_folds) : 0;
 
@@ -59,26 +130,28 @@ Fit fit(const std::vector<Case>& rivals, Degree degree, const Sample& sample,
     observer(0, 1 + folds, "fitting");
     problem.margin = margin;
     choice.recurrence().coeffs = fitted_set("fitted", problem);
-    Standing trial{choice};
+    Standing trial{.choice = choice, .arithmetic = rules.arithmetic};
     estimate(trial, sample, device);
     if (trial.is_sound()) break;
   }
-  Fit result{choice.recurrence().coeffs, problem.margin, folds};
-  std::vector<Standing> entrants{{.choice = choice, .is_finalist = true}};
+  Fit result{choice.recurrence().coeffs, problem.margin,
+             goal.is_single ? largest_single_output : largest_output, problem.protected_kinds,
+             folds};
+  entrants.insert(entrants.begin(), {.choice = choice, .is_finalist = true});
 
   std::vector<std::shared_ptr<const CoefficientSet>> sets;
   for (std::size_t fold = 0; fold < folds; ++fold) {
     observer(1 + fold, 1 + folds, "fitting without some matrices");
-    problem.spectra = spectra_outside(sample, choice.norm(), fold, folds);
+    problem.matrices = matrices_outside(sample, fold, folds);
     sets.push_back(fitted_set("held_out", problem));
   }
   if (folds > 0) {
     choice.recurrence().coeffs = sets.front();
-    Standing& held_out = entrants.emplace_back(Standing{.choice = choice, .is_finalist = true});
+    Standing& held_out =
+        *entrants.insert(entrants.begin() + 1, {.choice = choice, .is_finalist = true});
     for (std::size_t i = 0; i < count; ++i) held_out.sets.push_back(sets[i % folds]);
   }
 
-  for (const Case& rival : rivals) entrants.push_back({rival});
   result.ranking = rank(std::move(entrants), sample, rules, device, observer);
   return result;
 }

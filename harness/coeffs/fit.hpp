@@ -7,9 +7,18 @@ namespace muonbench::coeffs {
 
 inline constexpr int most_fitted_steps = 16;
 
+struct FitGoal {
+  Degree degree = Degree::quintic;
+  bool is_single = false;  ///< one triple for all steps
+  /// Kinds of layer that are to do no worse than under the best rival: patterns, or "worst".
+  std::vector<std::string> protect{};
+};
+
 struct Fit {
   std::shared_ptr<const CoefficientSet> set;  ///< fitted to the whole sample
   double margin = 0;
+  double largest_output = 0;
+  std::vector<std::string> protected_kinds{};
   std::size_t folds = 0;  ///< of the cross-validation; 0 for a single matrix
   Ranking ranking{};      ///< of the set, the held-out fits and the rivals
 
@@ -19,11 +28,13 @@ struct Fit {
   /// The best that is sound and was measured, or null.
   [[nodiscard]] const Standing* best_rival() const;
   [[nodiscard]] bool is_offered() const { return fitted().is_sound(); }
+  /// For the user: where an offered set does worse than the best rival, and was not meant to.
+  [[nodiscard]] std::vector<std::string> shortfalls(const Sample& sample) const;
 };
 
 /// Fits a set, and checks it against `rivals`, which differ only in their sets. The fit is for
 /// their steps, dtype, variant and normalisation.
-Fit fit(const std::vector<Case>& rivals, Degree degree, const Sample& sample,
+Fit fit(const std::vector<Case>& rivals, const FitGoal& goal, const Sample& sample,
         const RankingRules& rules, Device& device, const Observer& observer);
 
 }  // namespace muonbench::coeffs

@@ -1,13 +1,14 @@
 #include "harness/coeffs/optimise.hpp"
 
 #include <cmath>
+#include <map>
 #include <memory>
-#include <numbers>
 #include <utility>
 
 #include <fmt/core.h>
 #include <nlopt.h>
 
+#include "harness/coeffs/fit_objective.hpp"
 #include "harness/support/interrupt.hpp"
 #include "kernels/support/text.hpp"
 #include "reference/schedule_analysis.hpp"
@@ -16,6 +17,9 @@
 // maps [0, 1] into [0, 1], where 1 is the top of its input range with the margin. The constraints
 // of one step then do not depend on another, and no point that SLSQP tries can blow up. The
 // variables are the shapes' Chebyshev coefficients, which are far better conditioned than a, b, c.
+//
+// A single triple is one shape, and one more variable: the peak of its outputs. They are its own
+// next inputs, so that scale is not free.
 
 namespace muonbench::coeffs {
 namespace {
@@ -28,25 +32,6 @@ constexpr double least_gain = 0.04;
 // Keeps the constraints through the rounding of the digits that are written.
 constexpr double slack = 1 + 1e-5;
 constexpr double difference_step = 1e-7;
-
-// `count` values, each moved by up to about 30%. A fit to the very values would put a ripple's
-// crest on each of the few large ones, and other layers have theirs elsewhere.
-Spectrum blurred(const Spectrum& spectrum, int count) {
-  constexpr double blur = 0.3;
-  const auto side = static_cast<double>(spectrum.values.size());
-  const auto edge = [&](int i) { return side * std::pow(1.0 * i / count, 2); };  // fine at the top
-  Spectrum sample;
-  sample.length = spectrum.length;
-  for (int i = 0; i < count; ++i) {
-    const auto at = static_cast<std::size_t>((edge(i) + edge(i + 1)) / 2);
-    const double shift = 2 * std::fmod(i * std::numbers::phi, 1) - 1;  // evenly spread in (-1, 1)
-    sample.values.push_back(spectrum.values[at] * std::exp(blur * shift));
-    sample.weights.push_back(edge(i + 1) - edge(i));
-    sample.targets.push_back(spectrum.targets[at]);
-    sample.exposures.push_back(spectrum.exposures[at]);
-  }
-  return sample;
-}
 
 double peak_of(const Coefficients& p, double reach = 1) {
   return reference::image(p, {0, reach}).magnitude();
@@ -61,28 +46,13 @@ double least_gain_of(const Coefficients& p) {
 class Search {
  public:
   explicit Search(const FitProblem& problem)
-      : problem_(problem), width_(problem.degree == Degree::cubic ? 2 : 3) {
-    const int each = std::max(256, 4096 / static_cast<int>(problem.spectra.size()));
-    for (const Spectrum* spectrum : problem.spectra) {
-      for (double& value : spectra_.emplace_back(blurred(*spectrum, each)).values)
-        value = std::min(value, problem.reach);
-    }
-  }
+      : problem_(problem),
+        objective_(problem),
+        width_(problem.degree == Degree::cubic ? 2 : 3),
+        shape_count_(problem.is_single ? 1 : problem.steps) {}
 
-  /// Polar Express designs, from steep and rough to shallow and smooth.
   [[nodiscard]] std::vector<Point> starts() const {
-    const double growth = std::pow(problem_.degree == Degree::cubic ? 2.5 : 4, problem_.steps);
-    double smallest = 1;
-    for (const Spectrum& spectrum : spectra_) {
-      const auto rank = std::ranges::count(spectrum.targets, 1);
-      if (rank > 0) smallest = std::min(smallest, spectrum.values[rank - 1] / problem_.reach);
-    }
-    std::vector<Point> points;
-    for (const double lower : {1 / growth, 3 / growth, 10 / growth, smallest}) {
-      points.push_back(point_of(polar_express(
-          {std::clamp(lower, 1e-8, 0.5), problem_.steps, 0.02, problem_.margin, problem_.degree})));
-    }
-    return points;
+    return problem_.is_single ? best_of_a_grid() : designs();
   }
 
   /// SLSQP may end on a point that is slightly outside the constraints, or worse than its start.
@@ -90,10 +60,14 @@ class Search {
     const std::unique_ptr<nlopt_opt_s, decltype(&nlopt_destroy)> solver(
         nlopt_create(NLOPT_LD_SLSQP, x.size()), nlopt_destroy);
     nlopt_set_min_objective(solver.get(), objective, this);
-    nlopt_add_inequality_mconstraint(solver.get(), 3 * problem_.steps, constraints, this,
-                                     Point(3 * problem_.steps, 1e-6).data());
+    nlopt_add_inequality_mconstraint(solver.get(), 3 * shape_count_, constraints, this,
+                                     Point(3 * shape_count_, 1e-6).data());
     nlopt_set_lower_bounds1(solver.get(), -2);
     nlopt_set_upper_bounds1(solver.get(), 2);
+    if (problem_.is_single) {
+      nlopt_set_lower_bound(solver.get(), static_cast<int>(width_), 0.5);
+      nlopt_set_upper_bound(solver.get(), static_cast<int>(width_), largest_single_output);
+    }
     nlopt_set_ftol_abs(solver.get(), 1e-7);
     nlopt_set_maxeval(solver.get(), 60 * problem_.steps);
     double least = 0;
@@ -104,6 +78,14 @@ class Search {
   /// With each shape scaled down to `most`, if it passes that.
   [[nodiscard]] Schedule schedule_at(const Point& x, double most) const {
     Schedule schedule = shapes_at(x);
+    if (problem_.is_single) {
+      const Coefficients shape = schedule.front();
+      const double reach = slack * problem_.margin * std::max(problem_.reach, x.back());
+      schedule.assign(
+          problem_.steps,
+          rescaled(shape, reach, x.back() / slack * std::min(1.0, most / peak_of(shape))));
+      return schedule;
+    }
     for (int step = 0; Coefficients& p : schedule) {
       const double reach = slack * problem_.margin * (step++ == 0 ? problem_.reach : 1);
       const double gain = step == problem_.steps ? largest_output / slack : 1;
@@ -112,12 +94,7 @@ class Search {
     return schedule;
   }
 
-  [[nodiscard]] double error_of(const Schedule& schedule) const {
-    double sum = 0;
-    for (const Spectrum& spectrum : spectra_)
-      sum += expected_polar_error(spectrum, schedule, problem_.precision);
-    return sum / static_cast<double>(spectra_.size());
-  }
+  [[nodiscard]] double error_of(const Schedule& schedule) const { return objective_(schedule); }
 
   /// Lifts each shape's dip to the least gain, if it is below that.
   [[nodiscard]] Point made_positive(Point x) const {
@@ -128,7 +105,7 @@ class Search {
 
   /// The same f, with each step's outputs as near to 1 as a scale can bring them.
   [[nodiscard]] Schedule centred(Schedule schedule) const {
-    std::vector<Spectrum> reached = spectra_;
+    std::vector<Spectrum> reached = objective_.spectra();
     for (std::size_t step = 0; step + 1 < schedule.size(); ++step) {
       double along = 0;
       double size = 0;
@@ -150,13 +127,59 @@ class Search {
   }
 
  private:
+  // Polar Express designs, from steep and rough to shallow and smooth.
+  [[nodiscard]] std::vector<Point> designs() const {
+    const double growth = std::pow(problem_.degree == Degree::cubic ? 2.5 : 4, problem_.steps);
+    double smallest = 1;
+    for (const Spectrum& spectrum : objective_.spectra()) {
+      const auto rank = std::ranges::count(spectrum.targets, 1);
+      if (rank > 0) smallest = std::min(smallest, spectrum.values[rank - 1] / problem_.reach);
+    }
+    std::vector<Point> points;
+    for (const double lower : {1 / growth, 3 / growth, 10 / growth, smallest}) {
+      points.push_back(point_of(polar_express(
+          {std::clamp(lower, 1e-8, 0.5), problem_.steps, 0.02, problem_.margin, problem_.degree})));
+    }
+    return points;
+  }
+
+  // One step repeated has many local minima, so the starts come from a grid over its peak and its
+  // turning points: p' is a multiple of (s^2 - crest^2)(s^2 - dip^2), or for a cubic of the first.
+  [[nodiscard]] std::vector<Point> best_of_a_grid() const {
+    constexpr int count = 12;
+    const auto at = [](int i, double low, double high) {
+      return std::lerp(low, high, i / (count - 1.0));
+    };
+    std::multimap<double, Point> points;
+    for (int i = 0; i < count * count * count; ++i) {
+      const double crest = std::pow(at(i % count, 0.35, 0.9), 2);
+      const double dip = std::pow(at(i / count % count, 0.8, 1.2), 2);
+      const Coefficients p = width_ == 3 ? Coefficients{crest * dip, -(crest + dip) / 3, 0.2}
+                                         : Coefficients{crest, -1.0 / 3, 0};
+      Point x;
+      append_shape(x, rescaled(p, 1, 1 / peak_of(p)));
+      x.push_back(at(i / count / count, 1, largest_single_output));
+      x = made_positive(x);
+      points.emplace(error_of(schedule_at(x, 1)), x);
+    }
+    std::vector<Point> best;
+    for (auto point = points.begin(); best.size() < 8; ++point) best.push_back(point->second);
+    return best;
+  }
+
   [[nodiscard]] Schedule shapes_at(const Point& x) const {
     Schedule shapes;
-    for (std::size_t i = 0; i < x.size(); i += width_) {
+    for (std::size_t i = 0; i < shape_count_ * width_; i += width_) {
       const double t5 = width_ == 3 ? x[i + 2] : 0;
       shapes.push_back({x[i] - 3 * x[i + 1] + 5 * t5, 4 * x[i + 1] - 20 * t5, 16 * t5});
     }
     return shapes;
+  }
+
+  void append_shape(Point& x, const Coefficients& shape) const {
+    const auto [a, b, c] = shape;
+    x.insert(x.end(), {a + 3 * b / 4 + 5 * c / 8, b / 4 + 5 * c / 16});
+    if (width_ == 3) x.push_back(c / 16);
   }
 
   [[nodiscard]] Point point_of(const Schedule& schedule) const {
@@ -165,9 +188,7 @@ class Search {
     for (const Coefficients& step : schedule) {
       const double reach = problem_.margin * top;
       top = std::max(peak_of(step, reach), &step == &schedule.back() ? largest_output : 0);
-      const auto [a, b, c] = rescaled(step, 1 / reach, 1 / top);
-      x.insert(x.end(), {a + 3 * b / 4 + 5 * c / 8, b / 4 + 5 * c / 16});
-      if (width_ == 3) x.push_back(c / 16);
+      append_shape(x, rescaled(step, 1 / reach, 1 / top));
     }
     return x;
   }
@@ -215,8 +236,9 @@ class Search {
   }
 
   FitProblem problem_;
-  std::size_t width_;  ///< variables a step
-  std::vector<Spectrum> spectra_;
+  FitObjective objective_;
+  std::size_t width_;  ///< variables a shape
+  std::size_t shape_count_;
 };
 
 double to_nine_digits(double value) {
@@ -236,8 +258,9 @@ Schedule optimise(const FitProblem& problem) {
 
   std::vector<Schedule> found;
   for (const Point& x : points) found.push_back(search.schedule_at(search.made_positive(x), 1));
-  Schedule best = search.centred(
-      std::ranges::min(found, {}, [&](const Schedule& one) { return search.error_of(one); }));
+  Schedule best =
+      std::ranges::min(found, {}, [&](const Schedule& one) { return search.error_of(one); });
+  best = problem.is_single ? Schedule{best.front()} : search.centred(best);
   for (auto& [a, b, c] : best) {
     for (double* value : {&a, &b, &c}) *value = to_nine_digits(*value);
   }

@@ -1,24 +1,31 @@
 #pragma once
 
 #include "harness/coeffs/design.hpp"
-#include "reference/expected_error.hpp"
+#include "harness/coeffs/sample.hpp"
 
 namespace muonbench::coeffs {
 
 /// A fitted f stays under this.
 inline constexpr double largest_output = 1.2;
+/// The same for a single triple. PyTorch's own reaches 1.2024.
+inline constexpr double largest_single_output = 1.25;
 
 struct FitProblem {
-  std::vector<const reference::Spectrum*> spectra;
+  std::vector<const SampledMatrix*> matrices;
+  Norm norm = Norm::frobenius;
   Precision precision = Precision::fp32;
+  Arithmetic arithmetic = Arithmetic::fused;
   int steps = 5;
   Degree degree = Degree::quintic;
-  double reach = 1;      ///< the largest singular value that normalisation can give
-  double margin = 1.02;  ///< each step is positive and bounded up to this times its largest input
+  bool is_single = false;  ///< one triple for all steps
+  double reach = 1;        ///< the largest singular value that normalisation can give
+  double margin = 1.02;    ///< each step is positive and bounded up to this times its largest input
+  std::vector<std::string> protected_kinds{};  ///< that are to do no worse than under `rival`
+  Schedule rival{};
 };
 
-/// The schedule with the lowest mean expected polar error that was found. It always keeps the
-/// constraints, and the same problem gives the same schedule.
+/// The rows with the lowest FitObjective that were found: one for each step, or one in all. They
+/// always keep the constraints, and the same problem gives the same rows.
 Schedule optimise(const FitProblem& problem);
 
 }  // namespace muonbench::coeffs

@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "kernels/support/text.hpp"
+#include "harness/coeffs/svg.hpp"
 
 namespace muonbench::coeffs {
 namespace {
@@ -59,13 +59,6 @@ class Canvas {
   std::vector<Interval> columns_;
 };
 
-// XML has no way to write a byte that is not UTF-8, so only ASCII is kept.
-std::string xml_text(std::string_view text) {
-  std::string safe = printable(text);
-  std::ranges::replace_if(safe, [](unsigned char c) { return c > 0x7F; }, '?');
-  return replace_all(replace_all(replace_all(safe, "&", "&amp;"), "<", "&lt;"), ">", "&gt;");
-}
-
 }  // namespace
 
 std::string terminal_plot(const Profile& profile) {
@@ -102,26 +95,21 @@ std::string svg_plot(const Profile& profile) {
   const Canvas canvas(profile, width);
   const auto x = [](double place) { return 60 + width * place; };
   const auto y = [](double height) { return 360 - 320 * height; };
-  const auto text = [](double left, double baseline, const char* anchor, const std::string& words) {
-    return fmt::format("<text x='{:.1f}' y='{:.1f}' text-anchor='{}'>{}</text>\n", left, baseline,
-                       anchor, words);
-  };
-  const std::string title =
-      fmt::format("{}, {} steps", xml_text(profile.set.name), profile.schedule.size());
+  const std::string title = fmt::format("{}, {} steps", profile.set.name, profile.schedule.size());
 
   std::string svg = fmt::format(
       "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 730 410' role='img' "
       "font-family='sans-serif' font-size='13'>\n<title>{}</title>\n"
       "<rect width='730' height='410' fill='white'/>\n",
-      title);
+      xml_text(title));
   for (const auto& [place, label] : canvas.input_ticks()) {
     svg += fmt::format("<path d='M{:.1f} {}V{}' stroke='#ddd'/>\n", x(place), y(0), y(1));
-    svg += text(x(place), y(0) + 18, "middle", label);
+    svg += svg_text(x(place), y(0) + 18, "middle", label);
   }
   for (const auto& [place, label] : canvas.value_ticks()) {
     svg += fmt::format("<path d='M{} {:.1f}H{}' stroke='{}'/>\n", x(0), y(place), x(1),
                        label == "1.0" || label == "0.0" ? "#777" : "#ddd");
-    svg += text(x(0) - 8, y(place) + 4, "end", label);
+    svg += svg_text(x(0) - 8, y(place) + 4, "end", label);
   }
   std::string upper;
   std::string lower;
@@ -133,8 +121,8 @@ std::string svg_plot(const Profile& profile) {
   svg += fmt::format(
       "<polygon points='{}{}' fill='#0b62a4' stroke='#0b62a4' stroke-linejoin='round'/>\n", upper,
       lower);
-  return svg + text(x(0), 24, "start", "f(s) of " + title) +
-         text(x(0.5), 400, "middle", "s, a singular value after normalisation") + "</svg>\n";
+  return svg + svg_text(x(0), 24, "start", "f(s) of " + title) +
+         svg_text(x(0.5), 400, "middle", "s, a singular value after normalisation") + "</svg>\n";
 }
 
 }  // namespace muonbench::coeffs

@@ -10,10 +10,8 @@ namespace muonbench::coeffs {
 namespace {
 
 std::string way_out(const Profile& p, const char* usual) {
-  const std::size_t rows = p.set.rows.size();
-  if (p.extend != Extend::cycle || rows == 1 || p.schedule.size() <= rows) return usual;
-  return fmt::format("the set has {} steps and starts over after them: take no more than that",
-                     rows);
+  const std::string advice = p.set.cycling_advice(static_cast<int>(p.schedule.size()), p.extend);
+  return advice.empty() ? usual : advice;
 }
 
 Warning reversal(const Profile& p) {

@@ -103,6 +103,7 @@ Ranking rank(std::vector<Standing> entrants, const Sample& sample, const Ranking
   for (std::size_t done = 0; Standing& standing : ranking.standings) {
     throw_if_interrupted();
     observer(done++, ranking.standings.size(), "rank-1 test of " + standing.choice.coeffs().name);
+    standing.arithmetic = rules.arithmetic;
     estimate(standing, sample, device);
     if (!standing.is_finalist) field.push_back(&standing);
   }

@@ -4,9 +4,13 @@
 
 namespace muonbench::coeffs {
 
+inline constexpr auto arithmetic_names = std::to_array<Named<Arithmetic>>(
+    {{"fused", Arithmetic::fused}, {"unfused", Arithmetic::unfused}});
+
 struct RankingRules {
   std::size_t finalists = 2;  ///< for each step count, dtype, variant and normalisation
   std::optional<double> max_polar_error{};  ///< of the worst matrix, as in a run
+  Arithmetic arithmetic = Arithmetic::fused;
 };
 
 /// Only what is sound and was measured is ever recommended.

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "harness/coeffs/kernel_run.hpp"
-#include "harness/coeffs/optimise.hpp"
 #include "harness/coeffs/text.hpp"
 #include "harness/support/format.hpp"
 #include "kernels/support/text.hpp"
@@ -18,16 +17,24 @@ std::string error_text(double error) {
   return error >= 1e-3 && error < 100 ? fmt::format("{:.4f}", error) : fmt::format("{:.1e}", error);
 }
 
+std::string error_text(PolarError error) {
+  return (error.is_estimate ? "~" : "") + error_text(error.value);
+}
+
+PolarError mean_of(const Standing& s) { return {s.mean_polar_error(), s.has_estimates()}; }
+PolarError worst_of(const Standing& s) { return {s.worst_polar_error(), s.has_estimates()}; }
+
 std::string gflop_text(double flops) {
   return flops < 1e12 ? fmt::format("{:.3g}", flops / 1e9) : fmt::format("{:.0f}", flops / 1e9);
 }
 
-std::string introduction(const Sample& sample, const DeviceInfo& device) {
+std::string introduction(const Ranking& ranking, const Sample& sample, const DeviceInfo& device) {
   return fmt::format(
-      "Sampled {} of {}, and ran the finalists on {} of them ({}).\n"
-      "Errors are means over the sample, and ~ marks an estimate from the singular values.\n",
+      "Sampled {} of {}, and ran the finalists on {} of them ({}, {}).\n"
+      "Errors are the sample's mean and worst. With ~, some or all are estimated from singular "
+      "values.\n",
       sample.matrices.size(), counted(sample.total(), "matrix", "matrices"), sample.checked(),
-      device.kind);
+      device.kind, name_of(arithmetic_names, ranking.rules.arithmetic));
 }
 
 // The variant and the normalisation get a column only where they vary.
@@ -43,17 +50,47 @@ std::string table_of(const Standings& standings, const Ranking& ranking) {
                          "GFLOP", "method_error", "polar_error", "worst"}};
   for (const Standing* s : standings) {
     const Case& c = s->choice;
-    const std::string mark = s->is_measured() ? "" : "~";
-    std::string remark = s->reverses_sign ? "sign_reversed" : "";
+    std::string remark =
+        s->is_measured() && s->has_estimates() ? fmt::format("ran on {}", s->measured_count()) : "";
+    if (s->reverses_sign) remark = "sign_reversed";
     if (!s->instability.empty()) remark = "unstable: " + s->instability;
     rows.push_back({std::to_string(c.steps()), c.coeffs().name,
                     variants ? name_of(variant_names, c.recurrence().variant) : "",
                     norms ? name_of(all_norms, c.norm()) : "", gflop_text(s->flops),
-                    error_text(s->mean(&Score::method_error)),
-                    mark + error_text(s->mean_polar_error()),
-                    mark + error_text(s->worst_polar_error()), remark});
+                    error_text(s->mean(&Score::method_error)), error_text(mean_of(*s)),
+                    error_text(worst_of(*s)), remark});
   }
   return aligned(rows, "><<<>>>><");
+}
+
+// A column for each standing, under the given heading. The last one's worst kinds come first.
+std::string table_by_kind(const Standings& standings, Row heading, const Sample& sample) {
+  constexpr std::size_t most = 24;
+  std::vector<std::string> kinds = sample.kinds();
+  if (kinds.size() < 2 || standings.empty()) return "";
+  std::ranges::stable_sort(kinds, std::greater{}, [&](const std::string& kind) {
+    return standings.back()->mean_of_kind(sample, kind).value;
+  });
+  heading.insert(heading.begin(), {"kind of layer", "sampled"});
+  std::vector<Row> rows{heading};
+  for (const std::string& kind : std::span(kinds).first(std::min(most, kinds.size()))) {
+    const auto count = std::ranges::count(sample.matrices, kind, &SampledMatrix::kind);
+    Row& row = rows.emplace_back(Row{kind, std::to_string(count)});
+    for (const Standing* s : standings) row.push_back(error_text(s->mean_of_kind(sample, kind)));
+  }
+  return aligned(rows, "<" + std::string(1 + standings.size(), '>')) +
+         (kinds.size() > most ? fmt::format("and {} more, in --json\n\n", kinds.size() - most)
+                              : "\n");
+}
+
+std::string best_by_kind(const Ranking& ranking, Precision dtype, const Sample& sample) {
+  const Standings best = ranking.best_at_each_step_count(dtype);
+  Row heading;
+  for (const Standing* s : best) heading.push_back(counted(s->choice.steps(), "step", "steps"));
+  const std::string table = table_by_kind(best, heading, sample);
+  if (table.empty()) return "";
+  return fmt::format("Mean polar error in {}, under the best set at each step count:\n{}",
+                     name_of(precision_names, dtype), table);
 }
 
 Standings all_in(const Ranking& ranking, Precision dtype) {
@@ -73,7 +110,19 @@ std::string choice_text(const Case& c) {
   return text;
 }
 
-std::string recommendation(const Ranking& ranking, Precision dtype) {
+// A limit on the worst matrix says nothing of those that were not looked at.
+std::string caveat(const Sample& sample) {
+  if (sample.checked() == sample.total()) return "";
+  const Index unsampled = sample.total() - std::ssize(sample.matrices);
+  return fmt::format("{0} --sample {1} --check {1} runs all of them.\n",
+                     unsampled > 0
+                         ? fmt::format("That is the sample's worst, and the other {} may be worse:",
+                                       counted(unsampled, "matrix", "matrices"))
+                         : "That worst is partly estimated, and may be too low:",
+                     sample.total());
+}
+
+std::string recommendation(const Ranking& ranking, Precision dtype, const Sample& sample) {
   const std::string name = name_of(precision_names, dtype);
   Standings best = ranking.best_at_each_step_count(dtype);
   if (best.empty())
@@ -86,21 +135,22 @@ std::string recommendation(const Ranking& ranking, Precision dtype) {
 
   if (const Standing* cheapest = ranking.cheapest_within_limit(dtype)) {
     return fmt::format(
-        "Recommended in {}: {}, the cheapest whose worst polar error ({}) is within {:g}.\n", name,
-        choice_text(cheapest->choice), error_text(cheapest->worst_polar_error()), *limit);
+        "Recommended in {}: {}, the cheapest whose worst polar error ({}) is within {:g}.\n{}",
+        name, choice_text(cheapest->choice), error_text(worst_of(*cheapest)), *limit,
+        caveat(sample));
   }
   best = all_in(ranking, dtype);
   std::erase_if(best, [](const Standing* s) { return !s->is_sound() || !s->is_measured(); });
   const Standing* nearest = std::ranges::min(best, {}, &Standing::worst_polar_error);
   return fmt::format(
       "No choice has a worst polar error within {:g} in {}; the nearest is {}, at {}.\n", *limit,
-      name, choice_text(nearest->choice), error_text(nearest->worst_polar_error()));
+      name, choice_text(nearest->choice), error_text(worst_of(*nearest)));
 }
 
 std::string compared(const Standing& ours, const Standing* rival) {
-  const double error = ours.mean_polar_error();
+  const PolarError error = mean_of(ours);
   if (rival == nullptr) return error_text(error);
-  const double change = error / rival->mean_polar_error() - 1;
+  const double change = error.value / rival->mean_polar_error() - 1;
   return fmt::format("{}, {:.1f}% {} {}", error_text(error), 100 * std::fabs(change),
                      change < 0 ? "below" : "above", printable(rival->choice.coeffs().name));
 }
@@ -108,30 +158,38 @@ std::string compared(const Standing& ours, const Standing* rival) {
 }  // namespace
 
 std::string ranking_text(const Ranking& ranking, const Sample& sample, const DeviceInfo& device) {
-  std::string text = introduction(sample, device);
+  std::string text = introduction(ranking, sample, device);
   for (const Precision dtype : ranking.dtypes()) {
     text += fmt::format("\n{}\n{}", name_of(precision_names, dtype),
                         table_of(all_in(ranking, dtype), ranking));
   }
-  for (const Precision dtype : ranking.dtypes()) text += "\n" + recommendation(ranking, dtype);
+  for (const Precision dtype : ranking.dtypes())
+    text += "\n" + best_by_kind(ranking, dtype, sample) + recommendation(ranking, dtype, sample);
   return text;
 }
 
 std::string fit_text(const Fit& fit, const Sample& sample, const DeviceInfo& device) {
   const Precision dtype = fit.fitted().choice.dtype;
   const std::string name = name_of(precision_names, dtype);
-  std::string text = fmt::format("{}\n{}\n", introduction(sample, device),
+  std::string text = fmt::format("{}\n{}\n", introduction(fit.ranking, sample, device),
                                  table_of(all_in(fit.ranking, dtype), fit.ranking));
   if (!fit.is_offered()) return text;
 
   const Standing* rival = fit.best_rival();
+  Standings columns{&fit.fitted(), fit.held_out(), rival};
+  std::erase(columns, nullptr);
+  Row heading;
+  for (const Standing* s : columns) heading.push_back(s->choice.coeffs().name);
+  text += table_by_kind(columns, heading, sample);
+
   std::vector<Row> facts{{"polar error in " + name, compared(fit.fitted(), rival)}};
   if (const Standing* held_out = fit.held_out()) {
     facts.push_back({"held out of the fit",
                      fmt::format("{}, in {} folds", compared(*held_out, rival), fit.folds)});
   }
   facts.push_back({"margin", fmt::format("{:.0f}% at each step, and f stays under {}",
-                                         100 * (fit.margin - 1), largest_output)});
+                                         100 * (fit.margin - 1), fit.largest_output)});
+  for (const std::string& kind : fit.protected_kinds) facts.push_back({"protected", kind});
   facts.push_back(
       {"rank-1 blow-ups",
        fmt::format("{} of {} matrices", fit.fitted().rank_one_blow_ups, rank_one_trials)});

@@ -1,6 +1,7 @@
 #include "harness/coeffs/sample.hpp"
 
 #include <cctype>
+#include <set>
 
 #include <fmt/core.h>
 
@@ -44,6 +45,38 @@ auto place_of(const Source& source) {
   std::string kind = name;
   std::erase_if(kind, [](unsigned char c) { return std::isdigit(c) != 0; });
   return std::tuple(sides(source->shape), kind, name.size(), name);
+}
+
+// An index is a number that stands alone, as in "layers.3.mlp" or "Block_3/up", and not in "fc1".
+std::string without_indices(const std::string& name) {
+  const auto parts_words = [&](std::size_t i) {
+    return i >= name.size() || std::ispunct(static_cast<unsigned char>(name[i])) != 0;
+  };
+  std::string pattern;
+  for (std::size_t i = 0; i < name.size();) {
+    const std::size_t end = std::min(name.find_first_not_of("0123456789", i), name.size());
+    const bool is_index = end > i && (i == 0 || parts_words(i - 1)) && parts_words(end);
+    pattern += is_index ? '*' : name[i];
+    i = is_index ? end : i + 1;
+  }
+  return pattern;
+}
+
+// The shape is part of the kind where the name says nothing, or is shared by several shapes.
+void assign_kinds(Sample& sample) {
+  std::map<std::string, std::set<std::pair<Index, Index>>> shapes;
+  for (SampledMatrix& matrix : sample.matrices) {
+    matrix.kind = without_indices(matrix.source->tensor().value_or(matrix.source->name()));
+    shapes[matrix.kind].emplace(matrix.shape().rows, matrix.shape().cols);
+  }
+  for (SampledMatrix& matrix : sample.matrices) {
+    const std::string shape = dims_text({matrix.shape().rows, matrix.shape().cols});
+    if (matrix.kind == "*") {
+      matrix.kind = shape;
+    } else if (shapes[matrix.kind].size() > 1) {
+      matrix.kind += " " + shape;
+    }
+  }
 }
 
 void leave_out(Sample& sample, const std::vector<std::string>& names, const char* cause) {
@@ -97,6 +130,8 @@ void measure_spectra(SampledMatrix& matrix, const Case& like, const std::vector<
   const std::vector<double> values =
       singular_values(Matrix::from(entries, rows, cols, rows > cols));
   matrix.rank = reference::numerical_rank(values, rows, cols, matrix.source->storage());
+  matrix.values_cut = std::max<Index>(
+      0, reference::numerical_rank(values, rows, cols, Storage::fp32) - matrix.rank);
 
   NewtonSchulzSpec spec = spec_on(like, matrix.shape());
   for (const Norm norm : norms) {
@@ -172,6 +207,24 @@ Index Sample::checked() const {
   return std::ranges::count_if(matrices, &SampledMatrix::is_checked);
 }
 
+std::vector<std::string> Sample::kinds() const {
+  std::vector<std::string> all;
+  for (const SampledMatrix& matrix : matrices) {
+    if (std::ranges::count(all, matrix.kind) == 0) all.push_back(matrix.kind);
+  }
+  return all;
+}
+
+double Sample::share_cut() const {
+  Index cut = 0;
+  Index all = 0;
+  for (const SampledMatrix& matrix : matrices) {
+    cut += matrix.values_cut;
+    all += matrix.shape().short_side();
+  }
+  return real(cut) / real(all);
+}
+
 double Sample::largest_value(Norm norm) const {
   double largest = 0;
   for (const SampledMatrix& matrix : matrices)
@@ -205,6 +258,14 @@ Sample take_sample(const std::vector<Case>& cases, const std::vector<Norm>& norm
                     "collapses; lower --eps",
                     in_quotes(tiny->name())));
   }
+  if (sample.share_cut() > 0) {
+    sample.notes.push_back(fmt::format(
+        "warning: {:.2g}% of the singular values are under the rounding of a 16-bit file, and are "
+        "cut from the rank. Lifting them counts as error, which favours fewer steps; use fp32 "
+        "momentum if you have it",
+        std::min(99.0, 100 * sample.share_cut())));
+  }
+  assign_kinds(sample);
   choose_checked(sample, cases.front(), size.checked);
   return sample;
 }

@@ -8,6 +8,8 @@
 
 namespace muonbench::coeffs {
 
+using reference::Arithmetic;
+
 /// Hears of each piece of a long job before it starts.
 using Observer = std::function<void(std::size_t done, std::size_t total, const std::string& piece)>;
 
@@ -15,7 +17,9 @@ struct SampledMatrix {
   std::shared_ptr<const InputSource> source;
   Index position = 0;       ///< in the source's batch
   bool is_checked = false;  ///< the finalists run on it
+  std::string kind{};       ///< of layer: its name with * for each index, or else its shape
   Index rank = 0;
+  Index values_cut = 0;  ///< left out of the rank only because its file has 16 bits
   bool eps_won = false;  ///< eps, and not its norm, set its scale
   std::map<Norm, reference::Spectrum> spectra{};
 
@@ -32,6 +36,10 @@ struct Sample {
 
   [[nodiscard]] Index total() const;
   [[nodiscard]] Index checked() const;
+  /// In the order of `matrices`.
+  [[nodiscard]] std::vector<std::string> kinds() const;
+  /// Of all singular values; see SampledMatrix::values_cut.
+  [[nodiscard]] double share_cut() const;
   [[nodiscard]] double largest_value(Norm norm) const;
 };
 

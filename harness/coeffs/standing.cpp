@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "harness/coeffs/kernel_run.hpp"
+#include "harness/coeffs/unfused_device.hpp"
 #include "harness/support/interrupt.hpp"
 #include "kernels/support/text.hpp"
 #include "reference/matrix_truth.hpp"
@@ -35,8 +36,12 @@ bool computes_the_same(const NewtonSchulzSpec& a, const NewtonSchulzSpec& b) {
 }
 
 void note_blow_up(Standing& standing, const SampledMatrix& matrix, const std::string& arithmetic) {
-  if (standing.instability.empty())
-    standing.instability = fmt::format("{} blows up in {}", in_quotes(matrix.name()), arithmetic);
+  if (!standing.instability.empty()) return;
+  standing.instability = fmt::format("{} blows up in {}", in_quotes(matrix.name()), arithmetic);
+  const Case& c = standing.choice;
+  if (const std::string advice = c.coeffs().cycling_advice(c.steps(), c.recurrence().extend_rule());
+      !advice.empty())
+    standing.instability += "; " + advice;
 }
 
 Score estimate_one(Standing& standing, const Sample& sample, std::size_t position) {
@@ -53,13 +58,15 @@ Score estimate_one(Standing& standing, const Sample& sample, std::size_t positio
     standing.reverses_sign = true;
   }
   return {reference::method_error(exact, matrix.rank),
-          expected_polar_error(spectrum, spec.schedule, spec.precision)};
+          expected_polar_error(spectrum, spec.schedule, spec.precision, standing.arithmetic)};
 }
 
 // Infinite if the result blew up.
-double run_and_measure(Device& device, const NewtonSchulzSpec& spec, const SampledMatrix& matrix,
-                       reference::MatrixTruth& truth) {
-  const std::vector<float> result = orthogonalise(device, spec, truth.entries());
+double run_and_measure(Device& device, Arithmetic arithmetic, const NewtonSchulzSpec& spec,
+                       const SampledMatrix& matrix, reference::MatrixTruth& truth) {
+  UnfusedDevice unfused(&device);
+  const std::vector<float> result =
+      orthogonalise(arithmetic == Arithmetic::unfused ? unfused : device, spec, truth.entries());
   const double largest =
       reference::largest_singular_value(result, spec.shape.rows, spec.shape.cols);
   return reference::is_blown_up(largest, matrix.spectra.at(spec.normalisation.norm).values.front())
@@ -75,8 +82,8 @@ NewtonSchulzSpec Standing::spec_for(const Sample& sample, std::size_t matrix) co
   return spec_on(c, sample.matrices[matrix].shape());
 }
 
-bool Standing::is_measured() const {
-  return std::ranges::any_of(scores, [](const Score& s) { return s.measured.has_value(); });
+std::size_t Standing::measured_count() const {
+  return std::ranges::count_if(scores, [](const Score& s) { return s.measured.has_value(); });
 }
 
 std::vector<std::string> Standing::warnings() const {
@@ -86,19 +93,25 @@ std::vector<std::string> Standing::warnings() const {
   return words;
 }
 
-// What the estimate leaves out is taken to be independent of it, and so to add in squares.
+// Errors add in squares. Where the measurements are above their estimates, what those leave out is
+// taken to be independent, and is added. Where they are below, the estimates' rounding is scaled.
 std::vector<double> Standing::polar_errors() const {
+  const auto rounding_of = [](const Score& score) {
+    return std::fmax(0.0, std::pow(score.estimated, 2) - std::pow(score.method_error, 2));
+  };
   double excess = 0;
-  int count = 0;
+  double rounding = 0;
   for (const Score& score : scores) {
     if (!score.measured) continue;
     excess += std::pow(*score.measured, 2) - std::pow(score.estimated, 2);
-    ++count;
+    rounding += rounding_of(score);
   }
+  const double added = excess > 0 ? excess / static_cast<double>(measured_count()) : 0;
+  const double scale = excess < 0 ? std::fmax(0.0, 1 + excess / rounding) : 1;
   std::vector<double> errors;
   for (const Score& score : scores) {
-    const double square = std::pow(score.estimated, 2) + excess / std::max(count, 1);
-    errors.push_back(score.measured.value_or(square > 0 ? std::sqrt(square) : score.estimated));
+    const double square = std::pow(score.method_error, 2) + scale * rounding_of(score) + added;
+    errors.push_back(score.measured.value_or(std::isfinite(square) ? std::sqrt(square) : HUGE_VAL));
   }
   return errors;
 }
@@ -109,6 +122,20 @@ double Standing::mean_polar_error() const {
 }
 
 double Standing::worst_polar_error() const { return std::ranges::max(polar_errors()); }
+
+PolarError Standing::mean_of_kind(const Sample& sample, const std::string& kind) const {
+  const std::vector<double> errors = polar_errors();
+  PolarError mean;
+  int count = 0;
+  for (std::size_t i = 0; i < errors.size(); ++i) {
+    if (sample.matrices[i].kind != kind) continue;
+    mean.value += errors[i];
+    mean.is_estimate |= !scores[i].measured;
+    ++count;
+  }
+  mean.value /= count;
+  return mean;
+}
 
 double Standing::mean(double Score::* error) const {
   double sum = 0;
@@ -122,8 +149,10 @@ void estimate(Standing& standing, const Sample& sample, Device& device) {
     standing.scores.push_back(estimate_one(standing, sample, i));
   for (const Shape& shape : sample.population) standing.flops += flops_of(spec_on(choice, shape));
 
-  standing.rank_one_blow_ups = rank_one_blow_ups(
-      device, choice, choice.norm() == Norm::none ? sample.largest_value(Norm::none) : 1);
+  UnfusedDevice unfused(&device);
+  standing.rank_one_blow_ups =
+      rank_one_blow_ups(standing.arithmetic == Arithmetic::unfused ? unfused : device, choice,
+                        choice.norm() == Norm::none ? sample.largest_value(Norm::none) : 1);
   if (standing.rank_one_blow_ups > 0 && standing.instability.empty()) {
     standing.instability = fmt::format("{} of {} matrices of rank 1 blow up",
                                        standing.rank_one_blow_ups, rank_one_trials);
@@ -154,7 +183,8 @@ void measure_finalists(std::vector<Standing>& standings, const Sample& sample, D
       const auto twin = std::ranges::find_if(
           known, [&](const auto& run) { return computes_the_same(run.first, spec); });
       const double error =
-          twin != known.end() ? twin->second : run_and_measure(device, spec, matrix, *truth);
+          twin != known.end() ? twin->second
+                              : run_and_measure(device, standing->arithmetic, spec, matrix, *truth);
       known.emplace_back(spec, error);
       standing->scores[i].measured = error;
       if (std::isinf(error))

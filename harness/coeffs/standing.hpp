@@ -12,11 +12,18 @@ struct Score {
   std::optional<double> measured{};  ///< the same, of the kernel's result
 };
 
+/// A polar error, or a summary of several.
+struct PolarError {
+  double value = 0;
+  bool is_estimate = false;  ///< it is so if any that it depends on is
+};
+
 /// How one choice of set, steps, dtype, variant and normalisation does on a sample.
 struct Standing {
   Case choice;
   /// If not empty, a set for each matrix, which takes the place of the choice's.
   std::vector<std::shared_ptr<const CoefficientSet>> sets{};
+  Arithmetic arithmetic = Arithmetic::fused;
 
   std::vector<Score> scores{};  ///< for each matrix
   double flops = 0;             ///< of one call on every matrix of the input, sampled or not
@@ -28,14 +35,18 @@ struct Standing {
   [[nodiscard]] NewtonSchulzSpec spec_for(const Sample& sample, std::size_t matrix) const;
   /// It may be recommended.
   [[nodiscard]] bool is_sound() const { return instability.empty() && !reverses_sign; }
-  [[nodiscard]] bool is_measured() const;
+  /// It ran on the checked matrices, which may be only some of the sample.
+  [[nodiscard]] bool is_measured() const { return measured_count() > 0; }
+  [[nodiscard]] std::size_t measured_count() const;
+  [[nodiscard]] bool has_estimates() const { return measured_count() < scores.size(); }
   [[nodiscard]] std::vector<std::string> warnings() const;
 
   /// The best that is known for each matrix: the measurement, or else the estimate, corrected by
-  /// how far it was off where there are both.
+  /// how far it was off where there are both, but never to under the method's own error.
   [[nodiscard]] std::vector<double> polar_errors() const;
   [[nodiscard]] double mean_polar_error() const;
   [[nodiscard]] double worst_polar_error() const;
+  [[nodiscard]] PolarError mean_of_kind(const Sample& sample, const std::string& kind) const;
   [[nodiscard]] double mean(double Score::* error) const;
 };
 

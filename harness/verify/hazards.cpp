@@ -56,14 +56,9 @@ void warn_of_shrinking(const Evidence& e, Verdict& verdict) {
   const double largest =
       std::fabs(std::ranges::max(e.exact.values, {}, [](double x) { return std::fabs(x); }));
   if (e.c.steps() == 0 || e.truth.rank() == 0 || e.exact.eps_won || largest >= 0.5) return;
-  const bool cycled = e.c.recurrence().extend_rule() == Extend::cycle &&
-                      e.c.steps() > std::ssize(e.c.coeffs().rows) && e.c.coeffs().rows.size() > 1;
-  std::string way_out =
-      e.c.norm() == Norm::none ? more_margin(e) : "take more steps, or a steeper set";
-  if (cycled)
-    way_out =
-        fmt::format("the set has {} steps and starts over after them: try --extend repeat_last",
-                    e.c.coeffs().rows.size());
+  std::string way_out = e.c.coeffs().cycling_advice(e.c.steps(), e.c.recurrence().extend_rule());
+  if (way_out.empty())
+    way_out = e.c.norm() == Norm::none ? more_margin(e) : "take more steps, or a steeper set";
   verdict.warn("not_orthogonalised", fmt::format("{} leaves every singular value below {:.2g}; {}",
                                                  method(e), largest * 1.005, way_out));
 }
@@ -78,11 +73,13 @@ bool exact_result_blows_up(const Evidence& e) {
 std::string explain_divergence(const Evidence& e) {
   const double limit = reference::stability_limit(e.spec.schedule);
   if (exact_result_blows_up(e)) {
+    std::string way_out = e.c.coeffs().cycling_advice(e.c.steps(), e.c.recurrence().extend_rule());
+    if (way_out.empty() || e.largest_input() > 1)
+      way_out = limit < 0.9 ? "check the coefficients" : more_margin(e);
     return fmt::format(
         "{} blows up singular values from {:.6g}, even in exact arithmetic, and this input's reach "
         "{:.6g}; {}",
-        method(e), limit, e.largest_input(),
-        limit < 0.9 ? "check the coefficients" : more_margin(e));
+        method(e), limit, e.largest_input(), way_out);
   }
   if (e.c.dtype == Precision::fp16 && e.largest_input() > std::sqrt(reference::fp16_format.max)) {
     return fmt::format("a singular value of {:.3g} overflows fp16; {}", e.largest_input(),

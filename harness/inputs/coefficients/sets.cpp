@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include <fmt/core.h>
+
 #include "kernels/support/text.hpp"
 
 namespace muonbench {
@@ -57,7 +59,8 @@ std::vector<CoefficientSet> built_in_sets() {
         {2.7573, -3.2939, 1.4254},
         {2.7215, -3.0494, 1.3169}},
        Extend::cycle,
-       nvidia},
+       nvidia,
+       Norm::aol},
       {"cubic", {{1.5, -0.5, 0}}, Extend::cycle, "the classical iteration; TrustformeRS"},
       {"cans",
        {{8.4703, -25.1081, 18.6293},
@@ -76,7 +79,8 @@ std::vector<CoefficientSet> built_in_sets() {
         {2.2230472, -0.9630650, 0}},
        Extend::never,
        nvidia},
-      {"turbo_muon", quintic, Extend::tail, "Turbo-Muon; for 4 steps after --normalize aol"},
+      {"turbo_muon", quintic, Extend::tail, "Turbo-Muon; for 4 steps after --normalize aol",
+       Norm::aol},
       {"polar_express_paper", paper, Extend::repeat_last, "Amsel et al., The Polar Express"},
       {"polar_express_nanogpt",
        {{8.156554524902461, -22.48329292557795, 15.878769915207462},
@@ -116,6 +120,14 @@ std::optional<Schedule> CoefficientSet::schedule(int steps, Extend rule) const {
   for (int i = 0; i < steps; ++i)
     schedule[i] = rows[rule == Extend::cycle ? i % count : std::min(i, count - 1)];
   return schedule;
+}
+
+std::string CoefficientSet::cycling_advice(int steps, Extend rule) const {
+  if (rule != Extend::cycle || rows.size() == 1 || steps <= std::ssize(rows)) return "";
+  return fmt::format(
+      "the set has {} steps and starts over after them, by cycling: take no more than that, or try "
+      "--extend repeat_last",
+      rows.size());
 }
 
 }  // namespace muonbench

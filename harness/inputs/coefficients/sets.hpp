@@ -7,7 +7,7 @@
 #include <string>
 
 #include "kernels/support/names.hpp"
-#include "muonbench/spec/schedule.hpp"
+#include "muonbench/spec/newton_schulz.hpp"
 
 namespace muonbench {
 
@@ -23,11 +23,14 @@ struct CoefficientSet {
   Schedule rows;
   Extend extend = Extend::cycle;
   std::string source{};  ///< empty for a user's set
+  Norm made_for = Norm::frobenius;
 
   /// A built-in set's name, or a hash of a user's values.
   [[nodiscard]] std::string id() const;
   /// Empty where the rule gives no rows for that many steps.
   [[nodiscard]] std::optional<Schedule> schedule(int steps, Extend rule) const;
+  /// What to tell a user whose steps wrap around to the first row. Empty if they do not.
+  [[nodiscard]] std::string cycling_advice(int steps, Extend rule) const;
 };
 
 std::span<const CoefficientSet> coefficient_sets();
