@@ -168,7 +168,7 @@ def test_bad_flags_are_refused(words, cause):
 @pytest.mark.parametrize(
     ("name", "text", "cause"),
     [
-        ("config.json", '{"model_type": "bert"}', "'bert' is not one of gpt2"),
+        ("config.json", '{"model_type": "t5"}', "'t5' is not one of gpt2"),
         ("config.json", '{"model_type": "gpt2"}', "it has no 'n_embd'"),
         ("config.json", json.dumps({**GPT2, "n_layer": -1}), "'n_layer' must be"),
         ("config.json", json.dumps({**GPT2, "n_layer": 10**7}), "more than 1000000 tensors"),

@@ -54,11 +54,7 @@ void add_model(Sweep& sweep, Text text, const Path& base) {
   if (text == "none") return;
   const Model& model = sweep.models.emplace_back(load_model(std::string(text), base));
   sweep.files.insert(sweep.files.end(), model.files.begin(), model.files.end());
-  if (model.left_out > 0) {
-    sweep.notes.push_back(
-        fmt::format("{}: left out {} tensors that are masks, statistics, integers or empty",
-                    model.name, model.left_out));
-  }
+  if (!model.note.empty()) sweep.notes.push_back(model.note);
 }
 
 double byte_count(Text text) {

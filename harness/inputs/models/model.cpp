@@ -1,5 +1,6 @@
 #include "harness/inputs/models/model.hpp"
 
+#include "harness/inputs/models/checkpoint.hpp"
 #include "harness/inputs/models/hugging_face.hpp"
 #include "harness/inputs/tensor_file.hpp"
 #include "harness/support/data_files.hpp"
@@ -12,11 +13,6 @@ namespace muonbench {
 namespace {
 
 namespace fs = std::filesystem;
-constexpr Index most_tensors = 1'000'000;
-
-void check_count(Index tensors) {
-  if (tensors > most_tensors) throw InputError("more than {} tensors", most_tensors);
-}
 
 std::vector<std::string> choices_in(std::string_view braced) {
   const auto dots = braced.find("..");
@@ -28,7 +24,7 @@ std::vector<std::string> choices_in(std::string_view braced) {
   const auto last = to_integer(braced.substr(dots + 2));
   if (!first || !last || *first < 0 || *last < *first)
     throw InputError("expected a range such as 0..11, found {}", in_quotes(braced));
-  check_count(*last);
+  check_tensor_count(*last);
   std::vector<std::string> numbers;
   for (auto i = *first; i <= *last; ++i) numbers.push_back(std::to_string(i));
   return numbers;
@@ -44,7 +40,7 @@ std::vector<std::string> names_for(std::string_view pattern) {
     const std::vector<std::string> choices = is_braced
                                                  ? choices_in(pattern.substr(1, end - 1))
                                                  : std::vector{std::string(pattern.substr(0, end))};
-    check_count(std::ssize(names) * std::ssize(choices));
+    check_tensor_count(std::ssize(names) * std::ssize(choices));
     std::vector<std::string> longer;
     for (const std::string& name : names) {
       for (const std::string& choice : choices) longer.push_back(name + choice);
@@ -79,30 +75,6 @@ void read_description(const DataFile& file, Model& model) {
   }
 }
 
-// Masks, running statistics and counters are saved beside the parameters.
-bool is_parameter(const TensorEntry& entry) {
-  const std::string& name = entry.name;
-  const bool is_float = entry.type_name.starts_with('F') || entry.type_name == "BF16";
-  const bool is_mask =
-      name.ends_with("masked_bias") || (name.ends_with("attn.bias") && entry.dims.size() == 4);
-  return is_float && entry.elements > 0 && !is_mask && !name.ends_with("running_mean") &&
-         !name.ends_with("running_var") && !name.ends_with("inv_freq") &&
-         !name.ends_with("_scale_inv");
-}
-
-void read_checkpoint(const fs::path& path, Model& model) {
-  const TensorFile file(path);
-  model.files.push_back(path);
-  for (const TensorEntry& entry : file.entries()) {
-    if (is_parameter(entry)) {
-      model.tensors.push_back({entry.name, entry.dims});
-    } else {
-      ++model.left_out;
-    }
-  }
-  check_count(std::ssize(model.tensors));
-}
-
 fs::path model_file_in(const fs::path& folder) {
   for (const char* name : {"model.safetensors.index.json", "model.safetensors", "config.json"}) {
     if (is_file(folder / name)) return folder / name;
@@ -112,18 +84,25 @@ fs::path model_file_in(const fs::path& folder) {
 }
 
 void read_file(const fs::path& path, Model& model) {
-  if (folded(path.extension().string()) != ".json") return read_checkpoint(path, model);
+  if (folded(path.extension().string()) != ".json") return read_checkpoint({path}, model);
   model.files.push_back(path);
+  std::vector<fs::path> shards;
   for (const std::string& shard : read_hugging_face_json(path, model))
-    read_checkpoint(path.parent_path() / shard, model);
+    shards.push_back(path.parent_path() / shard);
+  read_checkpoint(shards, model);
 }
 
 }  // namespace
 
+void check_tensor_count(Index tensors) {
+  constexpr Index most = 1'000'000;
+  if (tensors > most) throw InputError("more than {} tensors", most);
+}
+
 void Model::add(const std::string& pattern, const std::vector<Index>& dims) {
   count_elements(dims);
   for (std::string& one : names_for(pattern)) tensors.push_back({std::move(one), dims});
-  check_count(std::ssize(tensors));
+  check_tensor_count(std::ssize(tensors));
 }
 
 Model load_model(const std::string& name_or_path, const fs::path& base) {

@@ -18,13 +18,16 @@ struct Model {
   std::string name;  ///< a built-in one's, or a file's base name
   std::string description{};
   std::vector<ModelTensor> tensors{};
-  Index left_out = 0;                          ///< tensors of a checkpoint that are not parameters
+  std::string note{};  ///< for the user, on what a checkpoint holds besides parameters
   std::vector<std::filesystem::path> files{};  ///< none for a built-in one
 
   /// Adds a tensor for each name that `pattern` stands for: {a,b} is either, and {0..3} each of
   /// those.
   void add(const std::string& pattern, const std::vector<Index>& dims);
 };
+
+/// Refuses more than a model may have.
+void check_tensor_count(Index tensors);
 
 /// A built-in model, a TOML file like theirs, a Hugging Face config.json, a safetensors checkpoint
 /// or its index, or a folder that has one of the last three. A relative path starts at `base`.

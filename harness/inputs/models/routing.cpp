@@ -23,10 +23,12 @@ struct UsualFallback {
 constexpr std::array usual_fallbacks{
     UsualFallback{"an embedding", "*embed* *wte.* *wpe.* *shared.weight *relative_attention_bias*"},
     UsualFallback{"an output head",
-                  "*lm_head.* head.* *.head.* output.weight fc.weight *classifier.* final_layer.*"},
+                  "*lm_head.* head.* *.head.* output.weight fc.weight *classifier.* final_layer.* "
+                  "score.weight qa_outputs.* cls.predictions.decoder.* cls.seq_relationship.*"},
     UsualFallback{"an input layer", "img_in.* txt_in.* time_in.* vector_in.* guidance_in.*"},
     UsualFallback{"a modulation", "*_mod.lin.* *modulation*"},
-    UsualFallback{"a router", "*mlp.gate.weight *moe.gate.weight *router.*"}};
+    UsualFallback{"a router", "*mlp.gate.weight *moe.gate.weight *router.*"},
+    UsualFallback{"a bias", "*bias"}};
 
 bool any_matches(const auto& patterns, const std::string& name) {
   return std::ranges::any_of(patterns,
