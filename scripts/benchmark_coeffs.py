@@ -1,16 +1,16 @@
 """Measures the coefficient lab against its targets.
 
-Usage: benchmark_coeffs.py [design] [fit] [rank]
+Usage: benchmark_coeffs.py [design] [fit] [memory]
 
-It needs NumPy. `fit` trains a small model with the PyTorch of MUONBENCH_PYTHON, and `rank` writes a
-checkpoint of 2 GB to a temporary folder. It exits 1 if a target is missed.
+Run it with a Python that has PyTorch and transformers. `fit` downloads a 135M-parameter model and
+fine-tunes it for 8 steps. `memory` writes 10 GB to a temporary folder. It exits 1 if a target is
+missed.
 """
 
 from __future__ import annotations
 
 import json
 import os
-import struct
 import subprocess
 import sys
 import tempfile
@@ -18,14 +18,14 @@ import time
 from collections.abc import Iterator
 from multiprocessing import Process
 from pathlib import Path
-from statistics import mean
 from typing import Any
 
 import numpy as np
 
-from benchmark import PROGRAM, ROOT, Figure, run
+from benchmark import PROGRAM, ROOT, Figure
 
-MOMENTUM = ROOT / "cli/tests/data/momentum.safetensors"
+EVEN_LAYERS = "*.layers.[02468].*,*.layers.[12][02468].*"
+ODD_LAYERS = "*.layers.[13579].*,*.layers.[12][13579].*"
 LLAMA_1B_LAYERS = 16
 LLAMA_1B_SHAPES = {
     "self_attn.q_proj": (2048, 2048),
@@ -38,20 +38,20 @@ LLAMA_1B_SHAPES = {
 }
 
 
-def coeffs(words: str) -> Any:
-    """The command's JSON, with its wall seconds, CPU seconds and peak bytes."""
+def muonbench(words: str, output: str = os.devnull) -> tuple[float, float]:
+    """The command's wall seconds and peak GiB, which is that of the largest of its processes."""
     start = time.perf_counter()
-    process = subprocess.Popen(
-        [PROGRAM, "coeffs", *words.split(), "--json", "found.json"], stdout=subprocess.DEVNULL
-    )
+    with open(output, "w") as file:
+        process = subprocess.Popen([PROGRAM, *words.split()], stdout=file)
     _, status, usage = os.wait4(process.pid, 0)
     if status != 0:
-        sys.exit(f"coeffs {words} failed")
-    return json.loads(Path("found.json").read_text()) | {
-        "seconds": time.perf_counter() - start,
-        "cpu_seconds": usage.ru_utime + usage.ru_stime,
-        "bytes": usage.ru_maxrss * 1024,
-    }
+        sys.exit(f"muonbench {words} failed")
+    return time.perf_counter() - start, usage.ru_maxrss / 2**20
+
+
+def coeffs(words: str) -> Any:
+    muonbench(f"coeffs {words} --json found.json")
+    return json.loads(Path("found.json").read_text())
 
 
 def design() -> Iterator[Figure]:
@@ -66,83 +66,69 @@ def design() -> Iterator[Figure]:
         yield Figure(f"distance from {name} ({miss:.1e}), over {limit:g}", miss / limit, 1, True)
 
 
-def gains(where: str, flags: str, least_below_stable: float) -> Iterator[Figure]:
-    """How far `run` puts the mean bf16 polar error of fitted.json below the built-in sets'."""
-    sets = coeffs("list")["sets"]
-    names = [one["coeffs"] for one in sets]
-    cases = run(f"{flags} --dtype bf16 --no-timing --coeffs fitted.json,{','.join(names)}")["cases"]
-    error = {
-        name: mean(c["accuracy"]["polar_error"] for c in cases if c["coeffs"] == name)
-        for name in ["fitted.json", *names]
-    }
-    stable = [one["coeffs"] for one in sets if "unstable" not in one["warnings"]]
-    for kind, rivals, target in (("stable", stable, least_below_stable), ("of all", names, 0)):
-        best = min(rivals, key=lambda name: error[name])
+def finetune(*files: str) -> None:
+    script = ROOT / "scripts/finetune_with_muon.py"
+    subprocess.run([sys.executable, script, *files], check=True, stdout=sys.stderr)
+
+
+def fit() -> Iterator[Figure]:
+    finetune("smol.pt")
+    muonbench(f"export smol.pt --out smol.safetensors --python {sys.executable}")
+    study = "--input smol.safetensors --steps 5 --dtype bf16 --threads 2 --tensors"
+    seconds, _ = muonbench(f"coeffs fit {study} {EVEN_LAYERS} --out fitted.json")
+    yield Figure("seconds to fit to the even layers", seconds, 60, True)
+    muonbench(
+        f"coeffs fit {study} {EVEN_LAYERS} --single --out single.json --emit torch", "muon.py"
+    )
+    finetune("smol.pt", "muon.py")
+
+    def errors(sets: str) -> dict[str, float]:
+        """Of the stable sets among these, run on every matrix of the odd layers."""
+        found = coeffs(
+            f"rank {study} {ODD_LAYERS} --check 105 --finalists 9 --only --coeffs {sets}"
+        )
+        return {c["coeffs"]: c["polar_error"] for c in found["choices"] if not c["is_estimate"]}
+
+    best = coeffs(f"rank {study} {ODD_LAYERS} --sample 105 --check 7")["best"][0]["coeffs"]
+    error = errors(f"fitted.json,single.json,simple,{best}")
+    for ours, rival, target in (("fitted.json", best, 12), ("single.json", "simple", 8)):
         yield Figure(
-            f"% below the best {kind}, {best} ({error['fitted.json']:.4f} against "
-            f"{error[best]:.4f}), {where}",
-            100 * (1 - error["fitted.json"] / error[best]),
+            f"% that {ours} is below {rival} on the odd layers ({error[ours]:.4f} against "
+            f"{error[rival]:.4f})",
+            100 * (1 - error[ours] / error[rival]),
             target,
         )
 
 
-def fit() -> Iterator[Figure]:
-    python = os.environ.get("MUONBENCH_PYTHON", "python3")
-    for script, *files in (
-        ("train_byte_model.py", "model.pt"),
-        ("export_momentum.py", "model.pt", "model.safetensors"),
-    ):
-        subprocess.run([python, ROOT / "scripts" / script, *files], check=True, stdout=sys.stderr)
-    fit_to = "fit --steps 5 --dtype bf16 --threads 2 --out fitted.json --input"
-    later_blocks = "--input model.safetensors --tensors blocks.1.*,blocks.2.*,blocks.3.*"
-
-    found = coeffs(f"{fit_to} {MOMENTUM}")
-    yield Figure("seconds to fit momentum.safetensors", found["seconds"], 30, True)
-    yield from gains("on the same four matrices", f"--input {MOMENTUM}", 0)
-    held_out = found["held_out"]["polar_error"] / found["best_rival"]["polar_error"]
-    yield Figure("% below the best stable, each of the four held out", 100 * (1 - held_out), 8)
-    yield from gains("on blocks 1 to 3 of the model trained here", later_blocks, 8)
-    coeffs(f"{fit_to} model.safetensors --tensors blocks.0.*")
-    yield from gains("on those, when fitted to that model's block 0", later_blocks, 8)
-
-
 def write_llama_1b(path: str) -> None:
-    """Random singular vectors, and values that fall as a power of 0.6 to 1.2 of their position."""
-    shapes = {
-        f"model.layers.{layer}.{kind}.weight": shape
-        for layer in range(LLAMA_1B_LAYERS)
-        for kind, shape in LLAMA_1B_SHAPES.items()
-    }
-    header, end = {}, 0
-    for name, (rows, cols) in shapes.items():
-        start, end = end, end + 2 * rows * cols
-        header[name] = {"dtype": "BF16", "shape": [rows, cols], "data_offsets": [start, end]}
-    random = np.random.default_rng(0)
-    bases = {k: np.linalg.qr(random.standard_normal((k, k), np.float32))[0] for k in (512, 2048)}
-    with open(path, "wb") as file:
-        text = json.dumps(header).encode()
-        file.write(struct.pack("<Q", len(text)) + text)
-        for rows, cols in shapes.values():
-            k, n = sorted((rows, cols))
-            values = 1e-3 * np.arange(1, k + 1, dtype=np.float32) ** -random.uniform(0.6, 1.2)
-            left, right = bases[k] * values, random.standard_normal((k, n), np.float32)
-            bits = (right.T @ left.T if rows > cols else left @ right).view(np.uint32)
-            file.write(((bits + 0x8000) >> 16).astype("<u2").tobytes())
+    """bf16 weights, and Gaussian fp32 momentum under numbers, as torch.optim.Muon saves it."""
+    import torch
+
+    model = {"model.embed_tokens.weight": torch.zeros(128256, 2048, dtype=torch.bfloat16)}
+    state: dict[int, dict[str, torch.Tensor]] = {}
+    for layer in range(LLAMA_1B_LAYERS):
+        for kind, shape in LLAMA_1B_SHAPES.items():
+            model[f"model.layers.{layer}.{kind}.weight"] = torch.zeros(shape, dtype=torch.bfloat16)
+            state[len(state)] = {"momentum_buffer": torch.randn(shape)}
+    optimizer = {"state": state, "param_groups": [{"params": list(state)}]}
+    torch.save({"model": model, "optimizer": optimizer}, path)
 
 
-def rank() -> Iterator[Figure]:
+def memory() -> Iterator[Figure]:
     # A child's peak memory starts from its parent's, so the parent stays small.
-    writer = Process(target=write_llama_1b, args=("llama.safetensors",))
+    writer = Process(target=write_llama_1b, args=("llama.pt",))
     writer.start()
     writer.join()
-    found = coeffs("rank --input llama.safetensors --dtype bf16 --steps 3:8 --threads 2")
-    work = f"to rank {found['matrices']} matrices"
-    yield Figure(f"seconds {work} ({found['cpu_seconds']:.0f} of CPU)", found["seconds"], 600, True)
-    yield Figure(f"peak GiB {work}", found["bytes"] / 2**30, 4, True)
+    for words in (
+        f"export llama.pt --out llama.safetensors --python {sys.executable}",
+        "coeffs rank --input llama.safetensors --dtype bf16 --steps 5 --sample 7 --check 3",
+    ):
+        seconds, peak = muonbench(words)
+        yield Figure(f"peak GiB of {words.split(' --')[0]}, in {seconds:.0f} s", peak, 4, True)
 
 
 def main() -> int:
-    parts = {"design": design, "fit": fit, "rank": rank}
+    parts = {"design": design, "fit": fit, "memory": memory}
     names = sys.argv[1:] or list(parts)
     if not set(names) <= set(parts):
         print(__doc__, file=sys.stderr)

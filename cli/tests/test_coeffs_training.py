@@ -253,6 +253,13 @@ def test_a_factor_on_the_norm_goes_into_the_first_row(monkeypatch, words, flags,
     assert np.allclose(newton_schulz(g, rows), expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("name", ["simple", "polar_express", "polar_express_nanogpt"])
+def test_code_for_optax_says_if_the_set_blows_up_once_it_is_rounded(name):
+    rounded = bf16(found(f"show {name}")["coefficients"]).tolist()
+    blows_up = found("show", json.dumps(rounded))["blows_up_from"] < 1 + 2**-8
+    assert ("use fp32 gradients" in muonbench(f"coeffs show {name} --emit optax").out) == blows_up
+
+
 def test_code_for_a_hazardous_set_comes_with_a_warning():
     outcome = muonbench("coeffs show quintic --steps 6 --emit python")
     assert outcome.code == 0 and "warning: not_orthogonalised" in outcome.err

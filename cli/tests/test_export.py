@@ -163,6 +163,7 @@ def test_an_archive_of_plain_arrays_gives_its_matrices(save):
     [
         ("opt_state/muon/0/mu/{}", "opt_state/adam/0/mu/{}", "opt_state/adam/0/nu/{}"),
         ("optim.state.momentum_buffer.{}", "optim.state.exp_avg.{}", "optim.state.exp_avg_sq.{}"),
+        ("['opt'].muon[0].mu['{}']", "['opt'].adam[0].mu['{}']", "['opt'].adam[0].nu['{}']"),
         ("{}.momentum_buffer", "{}.exp_avg", "{}.exp_avg_sq"),
     ],
 )

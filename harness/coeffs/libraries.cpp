@@ -22,6 +22,10 @@ const char* title_of(Library library) {
   return library == Library::optax ? "optax.contrib.muon" : "Emerging-Optimizers";
 }
 
+bool has_margin(double stability_limit) {
+  return stability_limit >= 1 + reference::bf16_format.unit_roundoff;
+}
+
 // No library has a factor on its norm, and p(s / k) is another polynomial.
 Schedule with_factor_folded_in(const NewtonSchulzSpec& spec) {
   Schedule rows = spec.schedule;
@@ -53,15 +57,28 @@ optimizer = torch.optim.Muon(
                      a, b, c + 0.0, spec.schedule.size(), eps_argument(spec.normalisation));
 }
 
+std::string optax_rounding_comment(const NewtonSchulzSpec& spec) {
+  Schedule rounded = with_factor_folded_in(spec);
+  for (auto& [a, b, c] : rounded) {
+    for (double* value : {&a, &b, &c}) *value = reference::bf16_format.round(*value);
+  }
+  const double limit = reference::stability_limit(rounded);
+  return "# optax iterates in the gradients' type, and rounds the coefficients to it.\n" +
+         (has_margin(limit) ? ""
+                            : fmt::format("# Rounded to bf16, these blow up from a singular value "
+                                          "of {:.3g}: use fp32 gradients.\n",
+                                          limit));
+}
+
 std::string optax_code(const NewtonSchulzSpec& spec) {
   const Norm norm = spec.normalisation.norm;
   return fmt::format(R"(import optax
 
-{}optimizer = optax.contrib.muon(
+{}{}optimizer = optax.contrib.muon(
     learning_rate, ns_coeffs=tuple(coefficients), ns_steps={}, preconditioning="{}"{}
 )
 )",
-                     literal_of(spec), spec.schedule.size(),
+                     literal_of(spec), optax_rounding_comment(spec), spec.schedule.size(),
                      norm == Norm::schatten4 ? "schatten" : name_of(all_norms, norm),
                      eps_argument(spec.normalisation));
 }
@@ -164,13 +181,16 @@ std::vector<std::string> rounding_differences(Library library, const std::vector
         fmt::format("{} iterates in bf16, and these errors are for {}; give --dtype bf16",
                     title_of(library), name_of(precision_names, dtypes.front())));
   }
-  // optax iterates in the gradient's type, and in fp32 the difference is too small to matter.
+  // In fp32 the other differences are too small to matter.
   const auto is_fp32 = [](Precision dtype) { return storage_of(dtype) == Storage::fp32; };
+  if (std::ranges::all_of(dtypes, is_fp32)) return notes;
   const Arithmetic own = library == Library::optax ? Arithmetic::unfused : Arithmetic::fused;
-  if (arithmetic != own && !std::ranges::all_of(dtypes, is_fp32)) {
+  if (arithmetic != own) {
     notes.push_back(fmt::format("the sums of {0} are {1}; give --arithmetic {1}", title_of(library),
                                 name_of(arithmetic_names, own)));
   }
+  if (library == Library::optax)
+    notes.emplace_back("optax also rounds the coefficients to 16 bits, which adds to these errors");
   return notes;
 }
 
@@ -179,8 +199,7 @@ Normalisation normalisation_for(const CoefficientSet& set, const Schedule& sched
   Normalisation rule{.norm = set.made_for};
   const double limit = reference::stability_limit(schedule);
   // A set that blows up far below 1 is wrong, and not just short of a margin.
-  if (limit > 0.9 && limit < 1 + reference::bf16_format.unit_roundoff)
-    rule.factor = std::round(100 * margin / limit) / 100;
+  if (limit > 0.9 && !has_margin(limit)) rule.factor = std::round(100 * margin / limit) / 100;
   return rule;
 }
 

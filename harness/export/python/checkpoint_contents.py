@@ -104,7 +104,8 @@ def optimizer_of(node: dict[Any, Any], place: tuple[str, ...]) -> Optimizer:
 def flat_optimizers(tensors: dict[str, Tensor]) -> Iterator[Optimizer]:
     states: dict[str, dict[str, dict[str, Tensor]]] = {}
     for name, tensor in tensors.items():
-        if found := next(filter(None, (form.fullmatch(name) for form in FLAT_STATE)), None):
+        dotted = re.sub(r"\['?(.*?)'?\]", r".\1", name).lstrip(".")  # JAX writes ['up'].mu[0]
+        if found := next(filter(None, (form.fullmatch(dotted) for form in FLAT_STATE)), None):
             by_name = states.setdefault(found["place"], {})
             by_name.setdefault(found["name"], {})[found["key"]] = tensor
     for place, by_name in states.items():

@@ -138,7 +138,7 @@ function errorsByStep(cases, measure) {
 
 function errorByStep(all, choose) {
   const judged = all.filter(
-    (c) => Number.isInteger(c.steps) && errorsByStep([c], "polar_error").length > 0,
+    (c) => !isWrong(c) && Number.isInteger(c.steps) && errorsByStep([c], "polar_error").length > 0,
   );
   if (judged.length === 0) return null;
   const spread = (group) =>
@@ -163,7 +163,8 @@ function errorByStep(all, choose) {
       `On ${label(cases[0], ["shape", "input"])}. ` +
       (hasOneCount
         ? "Sweep --steps 1:8 to see the whole curve."
-        : "Dashed is the same set in exact arithmetic."),
+        : "Dashed is the same set in exact arithmetic.") +
+      (all.some(isWrong) ? " Cases that failed or diverged are left off." : ""),
     x: { title: "Newton-Schulz steps", whole: true },
     y: { title: "polar error" },
     draw: (own) => ({
