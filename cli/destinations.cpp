@@ -23,7 +23,9 @@ fs::path identity(const std::string& path) {
 bool is_stdout(const std::string& path) { return path == "-" || path == "/dev/stdout"; }
 
 FileUses::FileUses(const std::vector<fs::path>& inputs) {
-  for (const fs::path& input : inputs) take(input, "an input");
+  for (const fs::path& input : inputs) {
+    if (input != "-") take(input, "an input");  // that is standard input
+  }
 }
 
 bool FileUses::take(const std::string& path, const std::string& use) {

@@ -16,6 +16,10 @@ double share_from(std::string_view text) {
   const auto value = to_number(text.substr(0, text.size() - (has_sign ? 1 : 0)));
   if (!value || *value < 0 || *value > 1e4)
     throw InputError("expected a percentage such as 10%, found {}", in_quotes(text));
+  if (!has_sign && *value > 0 && *value < 1)
+    tell(fmt::format(
+        "--threshold {0} is taken as {1:g}%; write {1:g}% or {0}% to say which you mean",
+        trim(text), 100 * *value));
   return has_sign || *value >= 1 ? *value / 100 : *value;
 }
 

@@ -4,6 +4,9 @@
 #include <thread>
 
 #include <CLI/CLI.hpp>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "cli/command.hpp"
 #include "cli/version.hpp"
@@ -126,12 +129,31 @@ ExitCode refuse(const char* cause, ExitCode code) {
   return code;
 }
 
+// A file would otherwise take the number of a closed stream, and get what is printed.
+void open_standard_streams() {
+  for (int descriptor = 0; descriptor <= STDERR_FILENO; ++descriptor) {
+    if (fcntl(descriptor, F_GETFD) < 0) open("/dev/null", O_RDWR);
+  }
+}
+
+// A reader that leaves a pipe early, as `head` does, has had all that it wanted.
+ExitCode after_flushing(ExitCode code) {
+  struct stat out{};
+  if (std::cout.flush() ||
+      (fstat(STDOUT_FILENO, &out) == 0 && (S_ISFIFO(out.st_mode) || S_ISSOCK(out.st_mode))) ||
+      code == ExitCode::could_not_run)
+    return code;
+  tell("cannot write standard output");
+  return code == ExitCode::ok ? ExitCode::could_not_run : std::min(code, ExitCode::could_not_run);
+}
+
 ExitCode guarded(const std::vector<std::string>& command_line) {
   try {
+    open_standard_streams();
     catch_signals();
     const ExitCode code = dispatch(command_line);
     throw_if_interrupted();
-    return code;
+    return after_flushing(code);
   } catch (const Interrupted&) {
     return ExitCode::interrupted;
   } catch (const InputError& error) {

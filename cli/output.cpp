@@ -71,17 +71,13 @@ Output::Output(const Arguments& arguments, const std::vector<fs::path>& inputs,
   for (const Format& format : formats) {
     const auto path = arguments.value(format.flag);
     if (!path) continue;
-    const auto on_set_aside = [&](const fs::path& moved) {
-      if (options.resumed.contains(partial_path(*path)))
-        resumed_.push_back(moved);
-      else
-        tell("an unfinished run's cases are kept as " + moved.string());
-    };
     // One file is enough to resume from, and a JSON report is such a file itself.
     const bool keeps_unfinished =
         !is_stdout(*path) && std::exchange(needs_partial, false) && format.writer != json_writer;
-    writers_.push_back(file_writer(is_stdout(*path) ? "-" : *path, format.writer,
-                                   {on_set_aside, keeps_unfinished}));
+    writers_.push_back(
+        file_writer(is_stdout(*path) ? "-" : *path, format.writer,
+                    {tell, options.resumed_rows, options.resumed.contains(partial_path(*path)),
+                     keeps_unfinished}));
     data_on_stdout_ = data_on_stdout_ || is_stdout(*path);
   }
 }
@@ -117,15 +113,6 @@ void Output::add(const ReportRow& row) {
 
 void Output::finish(const Ending& ending) {
   to_each([&](ReportWriter& writer) { writer.finish(ending); });
-}
-
-void Output::drop_resumed() {
-  for (const fs::path& path : std::exchange(resumed_, {})) {
-    if (has_failed_)
-      tell("the resumed run's cases are kept as " + path.string());
-    else
-      fs::remove(path);
-  }
 }
 
 int Output::count(Status status) const { return counts_.contains(status) ? counts_.at(status) : 0; }

@@ -14,8 +14,10 @@ std::vector<std::filesystem::path> output_files(const Arguments& arguments);
 struct OutputOptions {
   bool shows_results = true;  ///< as a table on the terminal; a comparison is always shown
   bool is_resumable = false;  ///< an interrupt must leave something that --resume can read
-  /// Partial files whose rows are about to be added again.
+  /// The rows of an earlier run that are about to be added again, and its partial files.
+  std::size_t resumed_rows = 0;
   std::set<std::filesystem::path> resumed{};
+};
 };
 
 /// The terminal table and the files that the flags ask for, written together. A file that fails
@@ -30,9 +32,6 @@ class Output final : public ReportWriter {
   void add(const ReportRow& row) override;
   void finish(const Ending& ending) override;
 
-  /// Removes the `resumed` files, once their rows are safe in the new ones.
-  void drop_resumed();
-
   /// By the statuses of the rows, and by whether all files were written.
   [[nodiscard]] ExitCode exit_code() const;
   [[nodiscard]] int count(Status status) const;
@@ -42,7 +41,6 @@ class Output final : public ReportWriter {
   void to_each(const std::function<void(ReportWriter&)>& write);
 
   std::vector<std::unique_ptr<ReportWriter>> writers_;
-  std::vector<std::filesystem::path> resumed_;
   bool data_on_stdout_ = false;
   bool shows_results_;
   std::map<Status, int> counts_;

@@ -20,8 +20,10 @@ ExitCode report(const Arguments& arguments) {
 
 Command report_command() {
   std::vector<Flag> flags = output_flags();
-  flags.push_back({"REPORT", "FILE...",
-                   "JSON reports, or the FILE.partial of a run that was killed", "Options", true});
+  flags.push_back(
+      {"REPORT", "FILE...",
+       "JSON reports, or the FILE.partial of a run that was killed; - is standard input", "Options",
+       true});
   return {"report",
           "Show saved reports, or write them as one in any format",
           {"report r.json --csv r.csv --html r.html", "report h100.json b200.json --html both.html",

@@ -92,6 +92,7 @@ struct Job {
   std::vector<Sweep> sweeps;
   Devices devices;
   std::vector<Case> cases;
+  std::optional<Shard> shard;
   bool is_scored = false;
 
   Job(const Arguments& arguments, Ranks& ranks) {
@@ -119,8 +120,9 @@ struct Job {
           "--parallel splits only matrices and models, and there are none here");
     if (ranks.team() != nullptr && !options.has_parallel_cases)
       options.sharing_host = ranks.team()->place().local_ranks;
+    shard = shard_of(arguments);
     is_scored = suite.scored && flags.size() == flags.count("device") &&
-                sweeps.front().devices.size() == 1 && !arguments.has("shard");
+                sweeps.front().devices.size() == 1 && !shard;
   }
 
   [[nodiscard]] std::string fingerprint() const {
@@ -140,7 +142,9 @@ class Reporter {
         gate_(gate_options(arguments), tell),
         resumed_(open_gate_and_resume(arguments)),
         output_(arguments, files_read(arguments, job.sweeps),
-                {.is_resumable = true, .resumed = resumed_.partial_files}) {
+                {.is_resumable = true,
+                 .resumed_rows = resumed_.rows.size(),
+                 .resumed = resumed_.partial_files}) {
     if (job.options.save_folder) try_folder(*job.options.save_folder);
   }
 
@@ -153,7 +157,6 @@ class Reporter {
     output_.begin(context_);
     try {
       for (const ReportRow& row : resumed_.rows) gate_.screen(row, keep);
-      output_.drop_resumed();
       measure(resumed_.cases_left, [&](const ReportRow& row) { gate_.screen(row, keep); });
       gate_.measure_suspects(job_->cases, measure, keep);
     } catch (...) {
@@ -162,9 +165,11 @@ class Reporter {
       throw;
     }
 
-    finish({.complete = true,
-            .score =
-                job_->is_scored ? score_.of(job_->suite.name, job_->cases.size()) : std::nullopt});
+    Ending ending{.complete = true};
+    if (job_->is_scored) ending.score = score_.of(job_->suite.name, job_->cases.size());
+    if (job_->shard)
+      ending.shards = {fmt::format("{}/{}", job_->shard->number, job_->shard->count)};
+    finish(ending);
     throw_if_interrupted();
     const bool runs_nothing = job_->options.dry_run || job_->cases.empty();
     return runs_nothing && !output_.has_failed() ? ExitCode::ok : exit_code(gate_, output_);

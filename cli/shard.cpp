@@ -11,9 +11,9 @@ Flag shard_flag() {
           "Modes"};
 }
 
-std::vector<Case> chosen_shard(const Arguments& arguments, const std::vector<Case>& cases) {
+std::optional<Shard> shard_of(const Arguments& arguments) {
   const auto text = arguments.value("shard");
-  if (!text) return cases;
+  if (!text) return std::nullopt;
   if (arguments.has("baseline"))
     throw InputError("--shard runs only a part; join the parts with report, and then compare");
   const std::vector<std::string_view> numbers = split(*text, '/');
@@ -21,9 +21,14 @@ std::vector<Case> chosen_shard(const Arguments& arguments, const std::vector<Cas
     throw InputError("--shard: expected I/N, such as 3/8, found {}", in_quotes(*text));
   return in_context("--shard", [&] {
     const auto count = static_cast<int>(integer_between(numbers.back(), 1, 1'000'000));
-    return share_of(cases, static_cast<int>(integer_between(numbers.front(), 0, count)) % count,
-                    count);
+    const auto number = static_cast<int>(integer_between(numbers.front(), 0, count));
+    return Shard{number == 0 ? count : number, count};
   });
+}
+
+std::vector<Case> chosen_shard(const Arguments& arguments, const std::vector<Case>& cases) {
+  const std::optional<Shard> shard = shard_of(arguments);
+  return shard ? share_of(cases, shard->number % shard->count, shard->count) : cases;
 }
 
 }  // namespace muonbench::cli

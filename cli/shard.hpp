@@ -5,7 +5,13 @@
 
 namespace muonbench::cli {
 
+struct Shard {
+  int number;  ///< from 1
+  int count;
+};
+
 Flag shard_flag();
+std::optional<Shard> shard_of(const Arguments& arguments);
 /// The share of the sweep that --shard names, or all of it.
 std::vector<Case> chosen_shard(const Arguments& arguments, const std::vector<Case>& cases);
 

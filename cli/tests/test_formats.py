@@ -52,11 +52,11 @@ def junit_outcomes():
 
 def test_every_status_in_every_format():
     past_limit = case("limit", status="fail", reason="past your limit")
-    others = [untimed(status, status) for status in ("diverged", "skipped", "error")]
+    others = [untimed(status, status) for status in ("diverged", "skipped", "error", "unverified")]
     save("a.json", [case("good", 2.5, noise=0), past_limit, *others], complete=False)
     assert muonbench(f"report a.json {ALL}").code == 0
 
-    assert junit_outcomes() == ["", "failure", "failure", "skipped", "error", "error"]
+    assert junit_outcomes() == ["", "failure", "failure", "skipped", "error", "skipped", "error"]
     gbench = json.loads(written("gbench"))
     assert gbench["context"]["caches"][0]["size"] == 32 << 20
     assert [(b["name"], b["real_time"], b["time_unit"]) for b in gbench["benchmarks"]] == [
@@ -65,7 +65,7 @@ def test_every_status_in_every_format():
     markdown = written("markdown")
     assert "(incomplete)" in markdown and "| pass | `newton_schulz/cpu/good` | 2.50 |" in markdown
     assert markdown.index("past your limit") < markdown.index("<details>")
-    assert len(page_data()["cases"]) == 5 and page_data()["ending"] == {"complete": False}
+    assert len(page_data()["cases"]) == 6 and page_data()["ending"] == {"complete": False}
     assert not re.search(r"https?:|src=|href=|url\(|@import", written("html"))
 
 

@@ -64,6 +64,8 @@ def test_the_threshold_the_floor_and_unclear(ms, words, code):
         ("skipped", "fail", 1, "wrong"),
         ("diverged", "diverged", 0, None),
         ("fail", "pass", 0, None),
+        ("pass", "unverified", 4, "unverified"),
+        ("unverified", "unverified", 0, None),
         ("pass", "error", 3, "error"),
         ("pass", "skipped", 4, "missing"),
         ("skipped", "skipped", 0, None),
@@ -134,6 +136,27 @@ def test_a_gate_that_saw_nothing_says_so():
     outcome = compare([case("a")], [case("a", 11, seed=1)])
     (high,) = comparisons(outcome, "high")
     assert f"a slowdown of up to {high - 1:.0%} could have passed" in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("mode", "left_out"),
+    [
+        ("", "the time of 2 cases"),
+        ("--no-verify", "the time of 2 cases and the accuracy of 2 cases"),
+    ],
+)
+def test_the_last_line_says_what_was_not_compared(mode, left_out):
+    Path("base.json").write_text(check("--shape 8,9").out)
+    outcome = check(f"--shape 8,9 --baseline base.json {mode}")
+    assert outcome.code == 0 and outcome.err.endswith(f"; not compared: {left_out}\n")
+
+
+def test_a_threshold_below_one_without_a_sign_gets_a_warning():
+    assert (
+        "is taken as 50%; write 50% or 0.5%"
+        in compare([case("a")], [case("a")], "--threshold 0.5").err
+    )
+    assert "is taken as" not in compare([case("a")], [case("a")], "--threshold 0.5%").err
 
 
 def test_other_hardware_is_refused_or_gets_plain_ratios():

@@ -57,7 +57,7 @@ def test_every_include_points_the_right_way():
 @pytest.mark.parametrize(
     ("source", "include"),
     [
-        ("kernels/device.hpp", '"harness/support/text.hpp"'),
+        ("kernels/device.hpp", '"kernels/support/text.hpp"'),
         ("kernels/device.hpp", '"reference/matrix.hpp"'),
         ("kernels/include/muonbench/spec/plan.hpp", '"kernels/device.hpp"'),
         ("kernels/cpu/sgemm.cpp", "<nlohmann/json.hpp>"),

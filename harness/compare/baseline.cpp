@@ -123,8 +123,10 @@ void Baseline::compare_results(const ReportRow& base, const ReportRow& row,
   }
   if (base.variant != row.variant)
     add_detail(comparison, fmt::format("the variant was {}, and is {}", base.variant, row.variant));
-  if (base.status == Status::pass && row.status == Status::unverified)
-    add_detail(comparison, "it is now unverified: " + row.reason);
+  if (base.status == Status::pass && row.is_unverified_unasked()) {
+    if (comparison.problem != Problem::less_accurate) comparison.problem = Problem::unverified;
+    add_detail(comparison, "it passed before, and now " + row.reason);
+  }
 }
 
 Compared Baseline::compare(const ReportRow& row) {
@@ -151,6 +153,12 @@ Compared Baseline::compare(const ReportRow& row) {
   } else {
     comparison.detail = found == nullptr ? "not in the baseline"
                                          : "in the baseline its status was " + base.status_name();
+  }
+  if (row.is_sound()) {
+    comparison.time_skipped = !base.time_ms.median || !row.time_ms.median;
+    comparison.accuracy_skipped =
+        !is_other_hardware_ &&
+        (!base.is_sound() || base.accuracy.source.is_null() || row.accuracy.source.is_null());
   }
   return comparison;
 }

@@ -44,6 +44,10 @@ TensorHeader read_header(const std::filesystem::path& path) {
         "this is a distributed checkpoint; write its momentum with: muonbench export PATH --out "
         "momentum.safetensors");
   }
+  if (std::filesystem::is_other(path, error))
+    throw InputError(
+        "tensors are read in pieces and more than once, so this must be a regular file, not a pipe "
+        "or a device");
   const auto bytes = static_cast<Index>(std::filesystem::file_size(path, error));
   if (error) throw InputError("cannot read it: {}", error.message());
   if (bytes == 0) throw InputError("the file is empty");

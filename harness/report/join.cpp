@@ -60,6 +60,7 @@ void merge_heads(SavedReport& into, const SavedReport& from) {
       record_from<Ending>(with_new_keys(json_of(into.ending), json_of(from.ending)));
   add_new_items(context.devices, from.context.devices);
   context.libraries = with_new_keys(context.libraries, from.context.libraries);
+  add_new_items(ending.shards, from.ending.shards);
   ending.complete = ending.complete && from.ending.complete;
   if (was_gated && ending.gate && from.ending.gate) {
     add_new_items(ending.gate->missing, from.ending.gate->missing);
@@ -139,10 +140,50 @@ SavedReport side_by_side(std::vector<SavedReport> machines) {
   return all;
 }
 
+// Each is "I/N", where I counts from 1.
+std::vector<std::string> missing_from(const std::vector<std::string>& shards) {
+  std::set<std::int64_t> counts;
+  for (const std::string& shard : shards)
+    counts.insert(
+        std::min<std::int64_t>(to_integer(split(shard, '/').back()).value_or(0), 1'000'000));
+  const std::set<std::string> held(shards.begin(), shards.end());
+  std::vector<std::string> missing;
+  for (const std::int64_t count : counts) {
+    for (std::int64_t part = 1; part <= count; ++part) {
+      if (std::string name = fmt::format("{}/{}", part, count); !held.contains(name))
+        missing.push_back(std::move(name));
+    }
+  }
+  return missing;
+}
+
+void check_shards(Ending& ending, const Notify& note) {
+  const std::vector<std::string> missing = missing_from(ending.shards);
+  if (missing.empty()) return;
+  constexpr std::size_t most_named = 20;
+  std::vector<std::string> named(missing.begin(),
+                                 missing.begin() + std::min(missing.size(), most_named));
+  if (const std::vector<std::string_view> last = split(named.back(), '/');
+      last.front() == last.back())
+    named.back() += fmt::format(" (which is also 0/{})", last.back());
+  note(fmt::format("the report is incomplete: it lacks --shard {}{}", join(named, ", "),
+                   missing.size() > most_named ? " and more" : ""));
+  if (ending.complete) ending.missing_shards = missing;
+  ending.complete = false;
+  if (ending.gate) ending.gate->passed = false;
+}
+
 }  // namespace
 
 SavedReport join_reports(std::vector<SavedReport> reports, const Notify& note) {
-  if (reports.size() == 1) return std::move(reports.front());
+  // The other reports may bring the shards that one lacks.
+  for (SavedReport& report : reports) {
+    if (!std::exchange(report.ending.missing_shards, {}).empty()) report.ending.complete = true;
+  }
+  if (reports.size() == 1) {
+    check_shards(reports.front().ending, note);
+    return std::move(reports.front());
+  }
   std::vector<SavedReport> machines;
   for (SavedReport& report : reports) {
     for (SavedReport& part : by_machine(std::move(report))) {
@@ -166,7 +207,10 @@ SavedReport join_reports(std::vector<SavedReport> reports, const Notify& note) {
   if (renamed > 0)
     note(fmt::format("{} repeated an id, and {} kept with /instance=N after it",
                      counted(renamed, "case"), renamed == 1 ? "is" : "are"));
-  return machines.size() == 1 ? std::move(machines.front()) : side_by_side(std::move(machines));
+  SavedReport all =
+      machines.size() == 1 ? std::move(machines.front()) : side_by_side(std::move(machines));
+  check_shards(all.ending, note);
+  return all;
 }
 
 }  // namespace muonbench

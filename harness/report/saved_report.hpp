@@ -6,7 +6,7 @@
 namespace muonbench {
 
 /// Passes a saved report, whole or partial, to `writer`.
-void read_report(const std::filesystem::path& path, ReportWriter& writer);
+void read_report(std::istream& file, ReportWriter& writer);
 
 /// A report held whole, for work that needs all its rows at once.
 struct SavedReport {
@@ -14,14 +14,16 @@ struct SavedReport {
   std::vector<ReportRow> rows;
   Ending ending;
 
-  /// Whole or partial. Refuses one that is damaged, or in which an id is repeated.
+  /// Whole or partial, and from standard input for "-". Refuses one that is damaged, or in which an
+  /// id is repeated.
   static SavedReport load(const std::filesystem::path& path);
   void write_to(ReportWriter& writer) const;
 };
 
 /// Several reports as one. Where they come from different hardware, the context lists `machines`,
 /// and each row names its own in `machine` and at the end of its id. A row that is repeated exactly
-/// appears once; any other that repeats an id gets the next `/instance=N`, with a note.
+/// appears once; any other that repeats an id gets the next `/instance=N`, with a note. It is
+/// incomplete if it has only some of a sweep's shards.
 SavedReport join_reports(std::vector<SavedReport> reports, const Notify& note);
 
 }  // namespace muonbench

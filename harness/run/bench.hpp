@@ -6,6 +6,7 @@
 
 #include "harness/measure/tuner.hpp"
 #include "harness/measure/vendor_work.hpp"
+#include "harness/run/fingerprint.hpp"
 #include "harness/subjects/devices.hpp"
 #include "harness/subjects/python_worker.hpp"
 
@@ -45,6 +46,7 @@ class Bench {
   Tuning plan_for(const Case& c, const Input& input);
   /// For parts that are stepped together. They and `input` must outlive it.
   std::unique_ptr<Subject> subject_for(const std::vector<PlannedPart>& parts, const Input& input);
+  std::string fingerprint_of(const Case& c) { return fingerprints_.of(c); }
   /// In TFLOP/s for Newton-Schulz, and else in GB/s.
   double ceiling_for(const Case& c);
 
@@ -54,6 +56,7 @@ class Bench {
   Devices* devices_;
   RunOptions options_;
   Tuner tuner_;
+  Fingerprints fingerprints_;
   std::set<const Device*> warmed_;
   std::map<const Device*, Ceilings> ceilings_;
   std::map<std::string, PythonWorker> workers_;

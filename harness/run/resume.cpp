@@ -2,6 +2,7 @@
 
 #include "harness/report/hardware.hpp"
 #include "harness/support/data_files.hpp"
+#include "harness/support/format.hpp"
 #include "kernels/support/errors.hpp"
 #include "kernels/support/text.hpp"
 
@@ -98,9 +99,19 @@ Resumed resume(const std::vector<fs::path>& files, const fs::path& json, const R
 
   Resumed resumed{.partial_files = earlier->partial_files};
   std::set<std::string> finished;
+  std::map<std::string, std::string> fingerprint;
+  for (Fingerprints fingerprints; const Case& c : cases) fingerprint[c.id] = fingerprints.of(c);
+  std::size_t outdated = 0;
   for (const ReportRow& row : earlier->report.rows) {
-    if (is_finished(row, options)) finished.insert(row.id);
+    if (!is_finished(row, options)) continue;
+    if (row.fingerprint == fingerprint.at(row.id))
+      finished.insert(row.id);
+    else
+      ++outdated;
   }
+  if (outdated > 0)
+    notify(fmt::format("measuring {} again, since an input file, an --impl or a limit has changed",
+                       counted(outdated, "case")));
   if (options.timing) reopen_model_baselines(cases, finished);
   for (ReportRow& row : earlier->report.rows) {
     if (!finished.contains(row.id)) continue;
@@ -112,7 +123,7 @@ Resumed resume(const std::vector<fs::path>& files, const fs::path& json, const R
   notify(fmt::format("resuming {}: {} of {} cases are done", earlier->source.string(),
                      finished.size(), cases.size()));
   if (const std::string flags = flags_of(earlier->report.context); flags != flags_of(context))
-    notify("those keep the limits and the timing of their own command: " + flags);
+    notify("those keep the timing of their own command: " + flags);
   return resumed;
 }
 

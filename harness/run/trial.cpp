@@ -165,6 +165,7 @@ void Trial::compute_group(const std::vector<PlannedPart>& parts) {
 
 void Trial::compute() {
   const Case& c = *case_;
+  result_.fingerprint = bench_->fingerprint_of(c);
   bench_->get_ready(c);
   for (auto reported = result_.parts.begin(); std::vector<PlannedPart>& parts : groups_) {
     for (auto& [part, plan] : parts) {
@@ -180,7 +181,7 @@ void Trial::compute() {
   result_.tuned = bench_->tunes(c);
   if (!c.input->model) result_.plan = result_.parts.front().plan;
   if (!bench_->options().verify)
-    result_.verdict.worsen(Status::unverified, "not verified, as asked");
+    result_.verdict.worsen(Status::unverified, std::string(no_verify_reason));
   // The time of a wrong result, or of arithmetic on NaN, says nothing.
   timeable_ = bench_->times(c) && result_.verdict.status <= Status::unverified;
   apply_limits(c.settings->limits, result_.verdict);

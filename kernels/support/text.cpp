@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include <boost/algorithm/string.hpp>
+#include <boost/locale/utf.hpp>
 #include <fmt/format.h>
 
 namespace muonbench {
@@ -19,6 +20,12 @@ std::optional<Number> parse_whole(std::string_view typed) {
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
   if (error != std::errc{} || end != text.end()) return std::nullopt;
   return value;
+}
+
+// C1 controls, line separators, and the marks that change the direction of what follows.
+bool is_unicode_control(char32_t c) {
+  return (c >= 0x80 && c <= 0x9F) || c == 0x61C || c == 0x200E || c == 0x200F ||
+         (c >= 0x2028 && c <= 0x202E) || (c >= 0x2066 && c <= 0x2069);
 }
 
 }  // namespace
@@ -99,10 +106,19 @@ std::string bytes_text(double bytes) {
 }
 
 std::string printable(std::string_view text) {
+  using Utf8 = boost::locale::utf::utf_traits<char>;
   std::string result;
-  for (const char c : text) {
-    const auto byte = static_cast<unsigned char>(c);
-    result += byte < 0x20 || byte == 0x7F ? fmt::format("\\x{:02x}", byte) : std::string(1, c);
+  for (const char* at = text.begin(); at != text.end();) {
+    const char* start = at;
+    const char32_t c = Utf8::decode(at, text.end());
+    if (c < 0x20 || c == 0x7F || c > 0x10FFFF) {  // the last is a byte that is not UTF-8
+      result += fmt::format("\\x{:02x}", static_cast<unsigned char>(*start));
+      at = start + 1;
+    } else if (is_unicode_control(c)) {
+      result += fmt::format("\\u{:04x}", static_cast<unsigned>(c));
+    } else {
+      result.append(start, at);
+    }
   }
   return result;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cmath>
 
 #include <nlohmann/json.hpp>
 
@@ -108,7 +109,12 @@ std::optional<double> cell_number(std::string_view cell) {
   if (text.starts_with('\'')) text = replace_all(text, "'", "");
   if (std::ranges::count(text, ',') == 1 && !text.ends_with(','))
     std::ranges::replace(text, ',', '.');
-  return to_number(text);
+  const auto slash = text.find('/');
+  if (slash == npos) return to_number(text);
+  const auto above = to_number(text.substr(0, slash));
+  const auto below = to_number(text.substr(slash + 1));
+  return above && below && std::isfinite(*above / *below) ? std::optional(*above / *below)
+                                                          : std::nullopt;
 }
 
 std::optional<std::vector<TextRow>> json_rows(std::string_view text) {

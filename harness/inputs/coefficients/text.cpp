@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <cmath>
 
 #include "harness/inputs/coefficients/rows.hpp"
@@ -56,11 +57,49 @@ std::string without_comments(std::string_view text) {
   return result;
 }
 
+// A list of NumPy's or PyTorch's scalars is printed as [np.float64(3.4445), tensor(-4.775), ...].
+std::string without_scalar_types(std::string_view text) {
+  constexpr std::string_view name_letters = "abcdefghijklmnopqrstuvwxyz0123456789.";
+  std::string result;
+  for (auto open = text.find('('); open != std::string_view::npos; open = text.find('(')) {
+    const std::size_t close = text.find_first_of("()", open + 1);
+    const std::string_view before = text.substr(0, open);
+    const std::string_view name = before.substr(before.find_last_not_of(name_letters) + 1);
+    std::string_view inside = text.substr(open + 1, close - open - 1);
+    inside = inside.substr(0, inside.find(", dtype="));
+    const bool is_scalar =
+        close != std::string_view::npos && text[close] == ')' &&
+        (name.find("float") != std::string_view::npos || name.ends_with("tensor")) &&
+        inside.find_first_of(", \n[") == std::string_view::npos;
+    result.append(text.substr(0, is_scalar ? open - name.size() : open + 1))
+        .append(is_scalar ? inside : "");
+    text.remove_prefix((is_scalar ? close : open) + 1);
+  }
+  return result.append(text);
+}
+
+// Such as nan, #DIV/0!, 1e999 or 3.4f, but no word such as 1st.
+bool is_meant_as_number(const std::string& cell) {
+  std::string word = lower_case(cell);
+  word.erase(0, word.find_first_not_of("+-."));
+  for (const char* missing : {"nan", "inf", "infinity", "none", "null", "na", "n/a"}) {
+    if (word == missing) return true;
+  }
+  if (word.size() > 1 && word.starts_with('#')) return true;  // comments have been removed
+  const auto are_letters = [](unsigned char a, unsigned char b) {
+    return std::isalpha(a) != 0 && std::isalpha(b) != 0;
+  };
+  return word.find_first_of("0123456789") == 0 &&
+         std::ranges::adjacent_find(word, are_letters) == word.end();
+}
+
 // Mostly numbers. So a step with a typing mistake is refused, and never skipped as a title.
 bool looks_like_step(const TextRow& row) {
   const auto is_number = [](const std::string& cell) { return cell_number(cell).has_value(); };
   const auto filled = std::ssize(row.cells) - std::ranges::count(row.cells, "");
+  if (filled >= 3 && 2 * std::ranges::count_if(row.cells, is_meant_as_number) > filled) return true;
   const std::vector<std::string> words = words_of(join(row.cells, " "));
+  if (words.size() == 1 && words.front().find('/') != std::string::npos) return false;  // a date
   const auto decimals = std::ranges::count_if(words, [&](const std::string& word) {
     return word.find('.') != std::string::npos && is_number(word);
   });
@@ -191,7 +230,7 @@ Schedule parse_coefficients(std::string_view text, const std::string& origin) {
   try {
     if (auto rows = json_rows(text)) return to_schedule(std::move(*rows), false);
     if (auto rows = json_rows(plain)) return to_schedule(std::move(*rows), false);
-    const std::string bare = without_comments(plain);
+    const std::string bare = without_scalar_types(without_comments(plain));
     if (auto rows = bracket_rows(bare)) return to_schedule(std::move(*rows), false);
     return to_schedule(table_rows(bare), true);
   } catch (const RowError& error) {

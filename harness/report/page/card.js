@@ -21,7 +21,7 @@ function legend(looks, hidden, card, redraw) {
       fill(blankChart(), { viewBox: "-6 -6 12 12", "aria-hidden": "true" }, [
         svg("path", { d: look.mark, fill: look.colour }),
       ]),
-      shortened(name, 60),
+      shortened(name, 60, [...looks.keys()]),
     );
   return html("div", { class: "legend" }, [...looks].map(entry));
 }

@@ -50,7 +50,16 @@ const least = (numbers) => numbers.reduce((a, b) => Math.min(a, b), Infinity);
 const most = (numbers) => numbers.reduce((a, b) => Math.max(a, b), -Infinity);
 const naturally = new Intl.Collator("en", { numeric: true }).compare;
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
-const shortened = (text, length) => (text.length > length ? text.slice(0, length - 1) + "…" : text);
+/** At most `length` characters, among them where the text parts from the most alike of `others`. */
+function shortened(text, length, others) {
+  if (text.length <= length) return text;
+  const shared = (other) => text.split("").findIndex((letter, i) => letter !== other[i]);
+  const differs = others.reduce((most, other) => Math.max(most, shared(other)), 0);
+  if (differs < length - 6) return text.slice(0, length - 1) + "…";
+  const head = Math.floor(length / 4);
+  const rest = text.slice(Math.min(differs - 4, text.length - (length - head - 1)));
+  return `${text.slice(0, head)}…${shortened(rest, length - head - 1, [])}`;
+}
 
 /** Three significant digits. */
 function figure(x) {

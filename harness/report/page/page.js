@@ -152,7 +152,7 @@ function drawFilters() {
     const values = distinct(report.cases.map(valueOf)).filter(Boolean).sort(naturally);
     const options = [
       [null, `${name}: all`],
-      ...values.map((value) => [value, shortened(value, 60)]),
+      ...values.map((value) => [value, shortened(value, 60, values)]),
     ];
     return (
       values.length > 1 &&

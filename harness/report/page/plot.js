@@ -50,7 +50,7 @@ function scaleFor(axis, values, start, end, spacing) {
   if (axis.names) {
     const stride = Math.ceil(axis.names.length / ((end - start) / 18));
     const ticks = axis.names
-      .map((name, i) => [i, shortened(name, 18)])
+      .map((name, i) => [i, shortened(name, 18, axis.names)])
       .filter(([i]) => i % stride === 0);
     return { at: between(-0.5, axis.names.length - 0.5), ticks };
   }
@@ -102,8 +102,9 @@ function drawAxes(spec, x, y, box, isSlanted) {
 /** Each name goes on the first side of its point that hides nothing, and is left out if none does. */
 function drawNames(named, points, box) {
   const taken = points.map((p) => ({ left: p.px - 3, right: p.px + 3, y: p.py + 4, reach: 8 }));
+  const names = named.map((p) => p.name);
   return named.map((p) => {
-    const text = shortened(p.name, 40);
+    const text = shortened(p.name, 40, names);
     const width = text.length * letterWidth * 0.92;
     const isFree = (a) =>
       a.left > box.left &&

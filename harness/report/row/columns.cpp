@@ -176,6 +176,7 @@ const auto table = std::to_array<Column>({
   {"saved", "grads", VALUE(text(r.saved.grads))},
   // New columns go at the end, so that the others keep their places in a CSV file.
   PRODUCTS(gram), PRODUCTS(polynomial), PRODUCTS(commuting), PRODUCTS(update),
+  {"", "fingerprint", VALUE(text(r.fingerprint))},
 });
 // clang-format on
 

@@ -50,6 +50,7 @@ struct Result {
   std::optional<int> rank{};  ///< that it was dealt to
   Sensors sensors{};
   SavedFiles saved{};
+  std::string fingerprint{};
 };
 
 }  // namespace muonbench

@@ -4,6 +4,8 @@
 #include <boost/preprocessor/stringize.hpp>
 #include <boost/preprocessor/variadic/to_seq.hpp>
 
+#include "kernels/support/text.hpp"
+
 namespace muonbench {
 namespace {
 
@@ -15,7 +17,7 @@ namespace {
   }
 
 FIELDS(Comparison, verdict, ratio, low, high, raw_ratio, yardstick_ratio, baseline_ms, measurements,
-       problem, detail)
+       problem, detail, time_skipped, accuracy_skipped)
 FIELDS(ReportRow::Times, median, samples)
 FIELDS(ReportRow::Accuracy, orthogonality_error, polar_error, arithmetic_error, error_ratio)
 FIELDS(ReportRow::Plan, tuned)
@@ -25,14 +27,14 @@ FIELDS(ReportRow, id, kernel, impl, device, machine, model, recipe, dtype, coeff
        normalize, input, tensor, shape, batch, steps, ranks, elements, muon_elements, emulated,
        status, reason, looks_like, warnings, advice, accuracy, time_ms, yardstick_ms, time_ratio,
        adamw_ratio, tflops, gbps, state_bytes, compute_ms, communication_ms, bytes_sent,
-       mpi_buffers, plan, breakdown, routing, memory, saved, comparison)
+       mpi_buffers, fingerprint, plan, breakdown, routing, memory, saved, comparison)
 FIELDS(ReportedDevice, kind, model, processors, cache_bytes)
 FIELDS(RunContext::Baseline, file, commit, date, devices, threshold, floor_ms)
 FIELDS(RunContext, version, commit, date, command, devices, threads, libraries, environment,
        machines, baseline)
 FIELDS(Ending::Score, suite, value)
 FIELDS(Ending::Gate, passed, missing)
-FIELDS(Ending, complete, score, gate)
+FIELDS(Ending, complete, score, gate, shards, missing_shards)
 
 const auto& names_of(Status /*type*/) { return status_names; }
 const auto& names_of(Change /*type*/) { return change_names; }
@@ -117,9 +119,10 @@ template <class Record>
 Json json_of(const Record& record) {
   Json json;
   write(record, json);
-  // The schema has these absent, and never null.
-  for (const char* name : {"machine", "machines", "baseline", "score", "gate"}) {
-    if (member_of(json, name).is_null()) json.erase(name);
+  // The schema has these absent where they are empty.
+  for (const char* name :
+       {"machine", "machines", "baseline", "score", "gate", "shards", "missing_shards"}) {
+    if (member_of(json, name).empty()) json.erase(name);
   }
   if (member_of(member_of(json, "comparison"), "measurements") == 0) json.erase("comparison");
   return json;
@@ -139,7 +142,10 @@ const Json& member_of(const Json& object, std::string_view name) {
 }
 
 std::string json_text(const Json& value) {
-  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
+  std::string text = value.dump(-1, ' ', false, Json::error_handler_t::replace);
+  if (std::ranges::all_of(text, [](unsigned char c) { return c < 0x7F; })) return text;
+  // It may go to a terminal, and the escapes of what is left are JSON's own.
+  return printable(replace_all(text, "\x7F", "\\u007f"));
 }
 
 }  // namespace muonbench

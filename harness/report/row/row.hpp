@@ -25,17 +25,27 @@ inline constexpr auto change_names = std::to_array<Named<Change>>({{"faster", Ch
                                                                    {"unclear", Change::unclear}});
 
 /// Why a case fails the gate.
-enum class Problem : std::uint8_t { wrong, less_accurate, error, missing, slower, unclear };
+enum class Problem : std::uint8_t {
+  wrong,
+  less_accurate,
+  error,
+  missing,
+  slower,
+  unclear,
+  unverified
+};
 inline constexpr auto problem_names =
     std::to_array<Named<Problem>>({{"wrong", Problem::wrong},
                                    {"less_accurate", Problem::less_accurate},
                                    {"error", Problem::error},
                                    {"missing", Problem::missing},
                                    {"slower", Problem::slower},
-                                   {"unclear", Problem::unclear}});
+                                   {"unclear", Problem::unclear},
+                                   {"unverified", Problem::unverified}});
 
-/// The `reason` by which a stored row shows that it is of a dry run.
+// The reasons by which a stored row shows the mode of its run.
 inline constexpr std::string_view dry_run_reason = "dry run";
+inline constexpr std::string_view no_verify_reason = "not verified, as asked";
 
 /// One row against the baseline's.
 struct Comparison {
@@ -44,6 +54,8 @@ struct Comparison {
   Index measurements = 0;  ///< none where there was no baseline
   std::optional<Problem> problem;
   std::string detail;
+  bool time_skipped = false;      ///< a side has no time, though the case ran
+  bool accuracy_skipped = false;  ///< likewise
   bool operator==(const Comparison&) const = default;
 };
 
@@ -92,7 +104,7 @@ struct ReportRow {
   Times time_ms, yardstick_ms;
   Figure time_ratio, adamw_ratio, tflops, gbps, state_bytes, compute_ms, communication_ms,
       bytes_sent;
-  std::string mpi_buffers;
+  std::string mpi_buffers, fingerprint;
   Plan plan;
   std::vector<Tensors> breakdown, routing;
   Memory memory;
@@ -109,6 +121,9 @@ struct ReportRow {
   [[nodiscard]] bool has_run() const { return is_sound() || is_wrong(); }
   [[nodiscard]] bool is_dry_run() const {
     return status == Status::skipped && reason == dry_run_reason;
+  }
+  [[nodiscard]] bool is_unverified_unasked() const {
+    return status == Status::unverified && reason != no_verify_reason;
   }
   [[nodiscard]] std::string status_name() const { return name_of(status_names, status); }
 };
@@ -153,6 +168,8 @@ struct Ending {
   bool complete = false;
   std::optional<Score> score;
   std::optional<Gate> gate;
+  std::vector<std::string> shards;  ///< the parts of --shard that it holds whole, such as "2/8"
+  std::vector<std::string> missing_shards;  ///< where only these keep it from being complete
   Json source;
 };
 

@@ -33,8 +33,9 @@ std::vector<Column> columns_for(const RunContext& context) {
   std::vector<Column> all(columns().begin(), columns().end());
   if (!context.machines.is_null()) all.push_back({"", "machine"});
   if (context.baseline) {
-    for (const char* name : {"verdict", "ratio", "low", "high", "raw_ratio", "yardstick_ratio",
-                             "baseline_ms", "measurements", "problem", "detail"})
+    for (const char* name :
+         {"verdict", "ratio", "low", "high", "raw_ratio", "yardstick_ratio", "baseline_ms",
+          "measurements", "problem", "detail", "time_skipped", "accuracy_skipped"})
       all.push_back({"comparison", name});
   }
   return all;

@@ -48,6 +48,17 @@ std::string blind_spot(const std::vector<ReportRow>& rows) {
                      has_bound ? fmt::format("of up to {:.0f}% ", 100 * (most - 1)) : "");
 }
 
+std::string not_compared(const std::vector<ReportRow>& rows) {
+  std::vector<std::string> parts;
+  for (const auto& [what, skipped] : {std::pair{"time", &Comparison::time_skipped},
+                                      {"accuracy", &Comparison::accuracy_skipped}}) {
+    const auto count = std::ranges::count_if(
+        rows, [field = skipped](const ReportRow& row) { return row.comparison.*field; });
+    if (count > 0) parts.push_back(fmt::format("the {} of {}", what, counted(count, "case")));
+  }
+  return parts.empty() ? "" : "; not compared: " + join(parts, " and ");
+}
+
 int rank(const ReportRow& row) {
   if (row.comparison.problem) return row.comparison.problem == Problem::missing ? 1 : 0;
   if (row.is_wrong() || row.status == Status::error) return 2;
@@ -100,12 +111,12 @@ std::string Digest::comparison_line() const {
     unclear += row->comparison.verdict == Change::unclear ? 1 : 0;
   }
   const RunContext::Baseline baseline = context.baseline.value_or(RunContext::Baseline{});
-  return fmt::format("{}, {}{}{}", tally(outcomes),
-                     baseline.threshold
-                         ? fmt::format("at a threshold of {:.3g}%", 100 * *baseline.threshold)
+  return fmt::format(
+      "{}, {}{}{}{}", tally(outcomes),
+      baseline.threshold ? fmt::format("at a threshold of {:.3g}%", 100 * *baseline.threshold)
                          : "against " + hardware_text(baseline.devices),
-                     ending.complete ? "" : "; the report is incomplete",
-                     passed() && 2 * unclear > rows.size() ? blind_spot(rows) : "");
+      ending.complete ? "" : "; the report is incomplete",
+      passed() && 2 * unclear > rows.size() ? blind_spot(rows) : "", not_compared(rows));
 }
 
 std::vector<const ReportRow*> Digest::worst_first() const {

@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include "harness/report/saved_report.hpp"
+#include "harness/report/writers/partial_file.hpp"
 #include "kernels/support/atomic_file.hpp"
 
 namespace muonbench {
@@ -79,30 +80,17 @@ class WithEnding final : public ReportWriter {
 class AtomicWriter final : public ReportWriter {
  public:
   AtomicWriter(fs::path path, WriterFactory format, const FileOptions& options)
-      : path_(std::move(path)),
-        partial_path_(partial_path(path_)),
-        format_(format),
-        keeps_unfinished_(options.keeps_unfinished) {
-    require_replaceable(path_);
-    if (fs::exists(partial_path_)) options.on_set_aside(set_aside(partial_path_));
-    partial_.open(partial_path_, std::ios::binary);
-    require_written(partial_, path_);
-  }
-  AtomicWriter(const AtomicWriter&) = delete;
-  AtomicWriter& operator=(const AtomicWriter&) = delete;
-
-  ~AtomicWriter() override {
-    std::error_code ignored;
-    if (!holds_cases_) fs::remove(partial_path_, ignored);
-  }
+      : path_(std::move(path)), format_(format), options_(options), partial_(path_, options) {}
 
   void begin(const RunContext& context) override {
-    append(
+    partial_.append(
         {{"schema_version", schema_version}, {"complete", false}, {"context", json_of(context)}});
+    if (options_.resumed_rows == 0) partial_.replace_resumed();
   }
   void add(const ReportRow& row) override {
-    append(json_of(row));
-    holds_cases_ = true;
+    partial_.append(json_of(row));
+    partial_.keep(true);
+    if (++rows_ == options_.resumed_rows) partial_.replace_resumed();
   }
 
   void finish(const Ending& ending) override {
@@ -110,40 +98,24 @@ class AtomicWriter final : public ReportWriter {
       replace_file(path_, [&](std::ostream& out) {
         const std::unique_ptr<ReportWriter> writer = format_(out);
         WithEnding finished(*writer, ending);
-        read_report(partial_path_, finished);
+        read_report(partial_.contents(), finished);
       });
     } catch (const std::exception& error) {
-      throw std::runtime_error(
-          fmt::format("{}; the finished cases are in {}", error.what(), partial_path_.string()));
+      throw std::runtime_error(fmt::format("{}; the finished cases are in {}", error.what(),
+                                           partial_path(path_).string()));
     }
-    holds_cases_ = holds_cases_ && keeps_unfinished_ && !ending.complete;
+    partial_.keep(rows_ > 0 && options_.keeps_unfinished && !ending.complete);
   }
 
  private:
-  static fs::path set_aside(const fs::path& path) {
-    for (int n = 1;; ++n) {
-      fs::path numbered = fmt::format("{}.{}", path.string(), n);
-      if (fs::exists(numbered)) continue;
-      fs::rename(path, numbered);
-      return numbered;
-    }
-  }
-
-  void append(const Json& line) {
-    require_written((partial_ << json_text(line) + "\n").flush(), partial_path_);
-  }
-
   fs::path path_;
-  fs::path partial_path_;
   WriterFactory format_;
-  bool keeps_unfinished_;
-  std::ofstream partial_;
-  bool holds_cases_ = false;
+  FileOptions options_;
+  PartialFile partial_;
+  std::size_t rows_ = 0;
 };
 
 }  // namespace
-
-fs::path partial_path(const fs::path& path) { return followed(path).string() + ".partial"; }
 
 std::unique_ptr<ReportWriter> file_writer(const fs::path& path, WriterFactory format,
                                           const FileOptions& options) {
@@ -151,6 +123,7 @@ std::unique_ptr<ReportWriter> file_writer(const fs::path& path, WriterFactory fo
   const fs::file_status status = fs::status(path, error);
   if (path == "-" || (fs::exists(status) && !fs::is_regular_file(status)))
     return std::make_unique<StreamWriter>(path, format);
+  require_replaceable(followed(path));
   return std::make_unique<AtomicWriter>(followed(path), format, options);
 }
 

@@ -54,7 +54,7 @@ void add_test(pugi::xml_node suite, const ReportRow& row, bool has_baseline) {
             listed({outcome_of(row), c.detail, change_text(c)}));
   } else if (row.is_wrong() && !has_baseline) {
     trouble("failure", row.status_name(), row.reason);
-  } else if (!row.is_sound()) {
+  } else if (row.status != Status::pass) {
     with(test.append_child("skipped"), {{"message", row.reason}});
   } else if (const std::string remarks = listed(
                  {outcome_of(row), change_text(c), c.detail, row.reason, join(row.warnings, " ")});

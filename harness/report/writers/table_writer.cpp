@@ -19,8 +19,15 @@ std::string sizes(const std::vector<Index>& dims) {
   return dims.empty() ? "scalar" : fmt::format("{}", fmt::join(dims, "x"));
 }
 
+constexpr std::size_t coeffs_width = 21;
+constexpr std::size_t impl_width = 16;
+
+// Keeps the end, where a file's functions differ.
 std::string cut(const std::string& text, std::size_t width) {
-  return text.size() <= width ? text : std::string(start_of(text, width - 1)) + "~";
+  if (text.size() <= width) return text;
+  std::size_t first = text.size() - (width - 1);
+  while (start_of(text, first).size() < first) ++first;  // not inside a character
+  return "~" + text.substr(first);
 }
 
 std::string wrapped(const std::string& text, std::size_t indent) {
@@ -89,7 +96,8 @@ using Cells = std::array<std::string, 9>;
 
 std::string line_of(const Cells& c, const std::string& status) {
   return fmt::format("{:<5} {:<21} {:>5} {:<16} {:>7} {:>6} {:>7} {:>7} {:>7} {}\n", c[0],
-                     cut(c[1], 21), c[2], cut(c[3], 16), c[4], c[5], c[6], c[7], c[8], status);
+                     cut(c[1], coeffs_width), c[2], cut(c[3], impl_width), c[4], c[5], c[6], c[7],
+                     c[8], status);
 }
 
 Cells titles(const ReportRow& row) {
@@ -162,6 +170,9 @@ class TableWriter final : public ReportWriter {
   // A warning is explained once under each heading, and only named after that.
   void write_remarks(const ReportRow& row) {
     const auto remark = [&](const std::string& text) { *out_ << wrapped(printable(text), 6); };
+    // Rows are printed as they come, so it is not known which part of a long name will differ.
+    if (printable(row.coeffs).size() > coeffs_width) remark("coeffs: " + row.coeffs);
+    if (printable(row.impl).size() > impl_width) remark("impl: " + row.impl);
     if (!row.model.empty()) *out_ << model_summary(row);
     if (row.breakdown.size() > 1) *out_ << breakdown_lines(row);
     if (row.bytes_sent) {

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "harness/report/row/row.hpp"
+#include "harness/support/notify.hpp"
 
 namespace muonbench {
 
@@ -35,8 +36,10 @@ std::unique_ptr<ReportWriter> table_writer(std::ostream& out, bool colour);
 std::unique_ptr<ReportWriter> comparison_writer(std::ostream& out, bool colour, bool follows_table);
 
 struct FileOptions {
-  /// Is told where the partial file of an earlier run was moved.
-  std::function<void(const std::filesystem::path&)> on_set_aside;
+  Notify notify;
+  /// The first rows that will be added are an earlier run's, whose files stay until they are safe.
+  std::size_t resumed_rows = 0;
+  bool is_resumed = false;  ///< the partial file that is there is that run's
   /// Leaves the partial file after an incomplete report, for a format that cannot be read back.
   bool keeps_unfinished = false;
 };
@@ -45,7 +48,8 @@ struct FileOptions {
 std::filesystem::path partial_path(const std::filesystem::path& path);
 
 /// Writes to `path`, or to standard output for "-". Each row goes to `path`.partial at once, and
-/// `path` is replaced atomically at the end. Throws now if the path cannot be written.
+/// `path` is replaced atomically at the end. Throws now if the path cannot be written, or another
+/// run is writing it.
 std::unique_ptr<ReportWriter> file_writer(const std::filesystem::path& path, WriterFactory format,
                                           const FileOptions& options);
 
