@@ -25,7 +25,8 @@ double share_from(std::string_view text) {
 
 ExitCode code_for(Problem problem) {
   if (problem == Problem::wrong || problem == Problem::less_accurate) return ExitCode::wrong_result;
-  return problem == Problem::error ? ExitCode::could_not_run : ExitCode::regression;
+  return problem == Problem::error || problem == Problem::unverified ? ExitCode::could_not_run
+                                                                     : ExitCode::regression;
 }
 
 }  // namespace
@@ -44,13 +45,17 @@ std::vector<Flag> gate_flags() {
   std::vector<Flag> flags = rule_flags();
   flags.insert(
       flags.begin(),
-      {{"baseline", "FILE", "fail on what is slower or less right than in this report", group},
-       {"retries", "N", "how often a suspect may be measured again (4)", group}});
+      {{"against", "IMPL",
+        "time this kernel in alternation with --impl, and fail on what is slower or less right",
+        group},
+       {"baseline", "FILE", "the same against a saved report, which is less sensitive", group},
+       {"retries", "N", "how often a suspect of --baseline may be measured again (4)", group}});
   return flags;
 }
 
 GateRules gate_rules(const Arguments& arguments) {
   GateRules rules{.fails_unclear = arguments.has("fail-on-unclear"),
+                  .fails_unverified = arguments.has("fail-on-unverified"),
                   .allows_other_hardware = arguments.has("allow-different-hardware")};
   const auto read = [&](const std::string& flag, double& value, auto parse) {
     if (const auto text = arguments.value(flag))
@@ -65,17 +70,31 @@ GateRules gate_rules(const Arguments& arguments) {
 }
 
 GateOptions gate_options(const Arguments& arguments) {
-  if (!arguments.has("baseline")) {
+  const bool is_paired = arguments.has("against");
+  if (!is_paired && !arguments.has("baseline")) {
     for (const Flag& flag : gate_flags()) {
-      if (arguments.has(flag.name)) throw InputError("--{} needs --baseline", flag.name);
+      if (arguments.has(flag.name))
+        throw InputError("--{} needs --baseline or --against", flag.name);
     }
     return {};
   }
   for (const char* mode : {"dry-run", "profile"}) {
-    if (arguments.has(mode)) throw InputError("--{} gives --baseline nothing to compare", mode);
+    if (arguments.has(mode))
+      throw InputError("--{} gives --{} nothing to compare", mode,
+                       is_paired ? "against" : "baseline");
   }
-  return {arguments.value("baseline"), gate_rules(arguments),
-          static_cast<int>(whole_flag(arguments, "retries", 0, 100).value_or(usual_retries))};
+  if (!is_paired) {
+    return {arguments.value("baseline"), gate_rules(arguments),
+            static_cast<int>(whole_flag(arguments, "retries", 0, 100).value_or(usual_retries))};
+  }
+  for (const char* flag : {"baseline", "retries", "allow-different-hardware"}) {
+    if (arguments.has(flag))
+      throw InputError("--{} is for a gate on a saved report, and cannot go with --against", flag);
+  }
+  if (arguments.values.at("against").size() > 1 ||
+      split_list(arguments.values.at("against").front()).size() > 1)
+    throw InputError("--against takes one kernel");
+  return {.rules = gate_rules(arguments), .against = arguments.value("against")};
 }
 
 ExitCode exit_code(const Gate& gate, const Output& output) {

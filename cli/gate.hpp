@@ -7,7 +7,7 @@ namespace muonbench::cli {
 
 /// What decides a comparison, for `compare` and `run`.
 std::vector<Flag> rule_flags();
-/// Those, with --baseline and --retries, for `run`.
+/// Those, with --against, --baseline and --retries, for `run`.
 std::vector<Flag> gate_flags();
 
 GateRules gate_rules(const Arguments& arguments);

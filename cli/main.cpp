@@ -11,6 +11,7 @@
 #include "cli/command.hpp"
 #include "cli/version.hpp"
 #include "harness/ranks/launch.hpp"
+#include "harness/subjects/library_worker.hpp"
 #include "harness/support/interrupt.hpp"
 #include "kernels/support/errors.hpp"
 #include "kernels/support/names.hpp"
@@ -149,6 +150,10 @@ ExitCode after_flushing(ExitCode code) {
 
 ExitCode guarded(const std::vector<std::string>& command_line) {
   try {
+    if (command_line.size() == 4 && command_line[1] == library_worker_command) {
+      serve_library(std::stoi(command_line[2]), command_line[3]);
+      return ExitCode::ok;
+    }
     open_standard_streams();
     catch_signals();
     const ExitCode code = dispatch(command_line);

@@ -18,7 +18,6 @@ struct OutputOptions {
   std::size_t resumed_rows = 0;
   std::set<std::filesystem::path> resumed{};
 };
-};
 
 /// The terminal table and the files that the flags ask for, written together. A file that fails
 /// is named on standard error and given up, and the others go on.

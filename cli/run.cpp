@@ -7,6 +7,7 @@
 #include "cli/progress.hpp"
 #include "cli/shard.hpp"
 #include "cli/sweep_flags.hpp"
+#include "harness/compare/paired_change.hpp"
 #include "harness/ranks/ranks.hpp"
 #include "harness/ranks/team_run.hpp"
 #include "harness/report/context.hpp"
@@ -14,8 +15,10 @@
 #include "harness/run/resume.hpp"
 #include "harness/subjects/library.hpp"
 #include "harness/support/embedded.hpp"
+#include "harness/support/format.hpp"
 #include "harness/support/interrupt.hpp"
 #include "harness/sweep/expand.hpp"
+#include "harness/sweep/options.hpp"
 #include "harness/sweep/recipe.hpp"
 #include "harness/sweep/suite.hpp"
 #include "kernels/support/errors.hpp"
@@ -36,11 +39,25 @@ Suite choose_suite(const Arguments& arguments, const Request& flags) {
   return says_what ? Suite{.sweeps = {Request{}}} : load_suite("quick");
 }
 
-void check_libraries(const std::vector<Sweep>& sweeps) {
-  for (const Sweep& sweep : sweeps) {
-    for (const Implementation& implementation : sweep.implementations) {
-      if (implementation.kind == Implementation::Kind::library) check_library(implementation.path);
+// It would be reported as met.
+void refuse_unchecked_limits(const std::vector<Case>& cases, const RunOptions& options) {
+  const std::array<std::pair<const char*, std::optional<double> AccuracyLimits::*>, 3> limits{
+      {{"max-orthogonality-error", &AccuracyLimits::orthogonality_error},
+       {"max-polar-error", &AccuracyLimits::polar_error},
+       {"max-error-ratio", &AccuracyLimits::error_ratio}}};
+  for (const auto& [name, field] : limits) {
+    const OptionScope& scope = row_named(sweep_options(), "flag", name).scope;
+    bool is_set = false;
+    bool applies = false;
+    for (const Case& c : cases) {
+      is_set = is_set || c.settings->limits.*field;
+      applies = applies || (c.settings->limits.*field && scope.covers(c));
     }
+    if (is_set && !options.verify)
+      throw InputError("{} cannot be checked with --no-verify or --profile", name);
+    if (is_set && !applies)
+      throw InputError("{} can be checked on no case here: it applies only to {}", name,
+                       scope.description);
   }
 }
 
@@ -66,12 +83,13 @@ RunOptions run_options(const Arguments& arguments) {
                      .timing = !arguments.has("no-timing") && !arguments.has("profile") &&
                                !arguments.has("dry-run"),
                      .tune = !arguments.has("no-tune"),
-                     .profile = arguments.has("profile")};
+                     .profile = arguments.has("profile"),
+                     .may_become_baseline = arguments.has("json") || arguments.has("baseline")};
   if (const char* interpreter = std::getenv("MUONBENCH_PYTHON"))
-    options.python.interpreter = interpreter;
-  options.python.interpreter = arguments.value("python").value_or(options.python.interpreter);
+    options.worker.interpreter = interpreter;
+  options.worker.interpreter = arguments.value("python").value_or(options.worker.interpreter);
   if (const auto seconds = number_flag(arguments, "impl-timeout", 0.1, 1e6))
-    options.python.timeout_seconds = *seconds;
+    options.worker.timeout_seconds = *seconds;
   if (!options.dry_run) options.save_folder = arguments.value("save");
   return options;
 }
@@ -89,6 +107,7 @@ void try_folder(const fs::path& folder) {
 struct Job {
   Suite suite;
   RunOptions options;
+  GateOptions gate;
   std::vector<Sweep> sweeps;
   Devices devices;
   std::vector<Case> cases;
@@ -101,7 +120,17 @@ struct Job {
     options = run_options(arguments);
     set_threads(arguments);
     sweeps = sweeps_of(suite, flags);
-    check_libraries(sweeps);
+    gate = gate_options(arguments);
+    if (gate.against) {
+      options.against = std::make_shared<Implementation>(
+          in_context("--against", [&] { return Implementation::parse(*gate.against, {}); }));
+      gate.against = options.against->name;
+      sweeps.front().files.push_back(options.against->path);
+      check_library(*options.against, options.worker);
+    }
+    for (const Sweep& sweep : sweeps) {
+      for (const Implementation& one : sweep.implementations) check_library(one, options.worker);
+    }
     if (options.save_folder &&
         std::ranges::any_of(sweeps, [](const Sweep& s) { return !s.models.empty(); }))
       throw InputError("--save cannot write a whole --model; give one of its shapes as --shape");
@@ -113,7 +142,12 @@ struct Job {
     resolve_devices(sweeps, devices);
     cases = expand(sweeps);
     std::ranges::move(unused_flags(flags, cases), std::back_inserter(sweeps.front().notes));
+    refuse_unchecked_limits(cases, options);
     cases = chosen_shard(arguments, std::move(cases));
+    gate.rules.time.cases = std::max<std::size_t>(1, cases.size());
+    options.is_decided = [rules = gate.rules.time](const auto& old_ms, const auto& new_ms) {
+      return compare_pairs(old_ms, new_ms, rules).verdict != Change::unclear;
+    };
     options.has_parallel_cases = std::ranges::any_of(cases, &Case::is_parallel);
     if (!options.has_parallel_cases && std::ranges::any_of(sweeps, &Sweep::is_parallel))
       sweeps.front().notes.emplace_back(
@@ -138,8 +172,9 @@ class Reporter {
   /// Throws if the baseline, the run to resume or an output path is unusable.
   Reporter(const Arguments& arguments, Job& job, RunContext context)
       : job_(&job),
+        fails_unverified_(arguments.has("fail-on-unverified")),
         context_(std::move(context)),
-        gate_(gate_options(arguments), tell),
+        gate_(job.gate, tell),
         resumed_(open_gate_and_resume(arguments)),
         output_(arguments, files_read(arguments, job.sweeps),
                 {.is_resumable = true,
@@ -172,7 +207,13 @@ class Reporter {
     finish(ending);
     throw_if_interrupted();
     const bool runs_nothing = job_->options.dry_run || job_->cases.empty();
-    return runs_nothing && !output_.has_failed() ? ExitCode::ok : exit_code(gate_, output_);
+    if (runs_nothing && !output_.has_failed()) return ExitCode::ok;
+    const ExitCode code = exit_code(gate_, output_);
+    if (code != ExitCode::ok || !fails_unverified_ || output_.count(Status::unverified) == 0)
+      return code;
+    tell(counted(output_.count(Status::unverified), "case is", "cases are") +
+         " unverified, which --fail-on-unverified does not allow");
+    return ExitCode::could_not_run;
   }
 
  private:
@@ -197,6 +238,7 @@ class Reporter {
   }
 
   Job* job_;
+  bool fails_unverified_;
   RunContext context_;
   Gate gate_;
   Resumed resumed_;
@@ -268,7 +310,8 @@ Command run_command() {
            "a list of sweeps, whose axes the flags override (quick, given no axes)"},
           threads_flag(),
           {"python", "PATH", "the interpreter for --impl (MUONBENCH_PYTHON, or python3)"},
-          {"impl-timeout", "SECONDS", "how long a Python kernel may take over one request (300)"},
+          {"impl-timeout", "SECONDS", "how long an --impl may take over one request (300)"},
+          {"fail-on-unverified", "", "exit 3 if a case is unverified"},
           {"dry-run", "", "list the cases and their memory, and run nothing", "Modes"},
           {"no-timing", "", "only verify", "Modes"},
           {"no-verify", "", "only time", "Modes"},
@@ -287,7 +330,7 @@ Command run_command() {
            "run --kernel adamw,lion --shape 1000000 --json report.json",
            "run --kernel muon,adamw,lion --model gpt2-small --recipe moonlight",
            "run --suite llm-shapes --json r.json --html r.html --resume",
-           "run --suite ci --impl ./mine.so --baseline base.json --markdown summary.md"},
+           "run --suite ci --impl new/mine.so --against old/mine.so --markdown summary.md"},
           flags,
           run};
 }

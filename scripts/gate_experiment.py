@@ -1,9 +1,9 @@
 """Counts the gate's false alarms and catches on a machine with a busy neighbour.
 
-Each gate is one `muonbench run --baseline` of a 10-second suite: our kernels, and the example CPU
-kernel as an --impl. Gates of the baseline's own build alternate with gates in which that kernel
-takes 30% longer. The baselines are measured beside the neighbour too. Reports stay in FOLDER, and
-a later call goes on from there. It exits 1 if a target is missed.
+Each gate is one `muonbench run` of a library with Newton-Schulz, AdamW and Lion, against the old
+build of it. Gates of an unchanged build alternate with gates in which one case, in turn, is
+slower. They are paired gates (--against), or with --stored they use --baseline. Reports stay in
+FOLDER, and a later call goes on from there. It exits 1 if a target is missed.
 """
 
 from __future__ import annotations
@@ -17,7 +17,8 @@ import statistics
 import subprocess
 import sys
 import time
-from collections import Counter
+from collections import Counter, defaultdict
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -26,58 +27,158 @@ GATES_A_BASELINE = 5
 
 SUITE = """
 device = "cpu"
-min-time = 0.6
-max-time = 0.8
+max-time = 6.5
 
 [[sweep]]
-shape = ["128x512", "256x1024", "8x64x256"]
-impl = ["builtin", "./kernel.so"]
-
-[[sweep]]
-shape = "256x256"
-dtype = ["fp32", "bf16"]
+shape = ["128x512", "8x64x256"]
 
 [[sweep]]
 kernel = ["adamw", "lion"]
 shape = 2_097_152
 """
+# The kernel and the rows of each of its cases.
+CASES = [
+    ("newton_schulz", 128),
+    ("newton_schulz", 64),
+    ("adamw", 1),
+    ("lion", 1),
+]
 
-# The example kernel, which then keeps its thread busy for a share of the time that it took.
+# In the slowed case, it keeps its thread busy for a share of the processor time that it took.
 KERNEL = """
 #include <time.h>
 #include "muonbench_kernel.h"
+#define muonbench_prepare example_prepare
 #define muonbench_run example_run
 #include "cpu_kernel.c"
+#undef muonbench_prepare
 #undef muonbench_run
+
+int muonbench_prepare(const struct muonbench_case* task, void** plan, char* text, size_t size) {
+  if (strcmp(task->kernel, "newton_schulz") == 0) return example_prepare(task, plan, text, size);
+  ((struct plan*)(*plan = malloc(sizeof(struct plan))))->task = task;
+  return MUONBENCH_OK;
+}
+
+static void step(const struct muonbench_case* t, const struct muonbench_buffers* b) {
+  float *restrict p = b->output, *restrict m = b->state[0], *restrict v = b->state[1];
+  const float *restrict g = b->input, lr = t->lr, kept = 1 - t->lr * t->weight_decay;
+  const float b1 = t->beta1, b2 = t->beta2, c1 = 1 - t->beta1, c2 = 1 - t->beta2, eps = t->adam_eps;
+  const float rate = t->lr / (1 - pow(t->beta1, b->step));
+  const float unbias = 1 / (1 - pow(t->beta2, b->step));
+  const int64_t count = t->cols;
+  for (int64_t i = 0; v != NULL && i < count; ++i) {
+    m[i] = b1 * m[i] + c1 * g[i];
+    v[i] = b2 * v[i] + c2 * g[i] * g[i];
+    p[i] = kept * p[i] - rate * m[i] / (sqrtf(v[i] * unbias) + eps);
+  }
+  for (int64_t i = 0; v == NULL && i < count; ++i) {
+    p[i] = kept * p[i] - copysignf(lr, b1 * m[i] + c1 * g[i]);
+    m[i] = b2 * m[i] + c2 * g[i];
+  }
+}
 
 static double now(void) {
   struct timespec t;
-  clock_gettime(CLOCK_MONOTONIC, &t);
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &t);
   return t.tv_sec + t.tv_nsec / 1e9;
 }
 
 int muonbench_run(void* plan, const struct muonbench_buffers* buffers) {
+  const struct muonbench_case* task = ((struct plan*)plan)->task;
   const double start = now();
-  const int status = example_run(plan, buffers);
-  for (const double end = start + SLOWDOWN * (now() - start); now() < end;) {}
-  return status;
+  if (buffers->state[0] != NULL) step(task, buffers); else example_run(plan, buffers);
+  const double factor = strcmp(task->kernel, KERNEL) == 0 && task->rows == ROWS ? SLOWDOWN : 1;
+  for (const double end = start + factor * (now() - start); now() < end;) {}
+  return MUONBENCH_OK;
 }
 """
-SLOWDOWNS = {"itself": 1.0, "slowed": 1.3}
 
 
-def prepare(folder: Path) -> None:
-    """A folder for each build, since a case's id holds only the library's base name."""
-    for build, slowdown in SLOWDOWNS.items():
-        if (folder / build / "kernel.so").exists():
-            continue
-        (folder / build).mkdir(parents=True, exist_ok=True)
-        (folder / build / "suite.toml").write_text(SUITE)
-        includes = [f"-I{ROOT / part}" for part in ("kernels/include/muonbench", "docs/examples")]
-        flags = f"-O2 -shared -fPIC -DSLOWDOWN={slowdown} -xc - -lopenblas -lm -o kernel.so"
-        subprocess.run(
-            ["cc", *includes, *flags.split()], input=KERNEL.encode(), cwd=folder / build, check=True
+@dataclass
+class Experiment:
+    folder: Path
+    command: list[str]
+    is_paired: bool
+    threshold: str
+    slowdown: float
+    has_neighbour: bool
+
+    def build(self, name: str, slowed: tuple[str, int] = ("", 0)) -> str:
+        """A folder for each, since a case's id holds only the library's base name."""
+        library = self.folder / name / "kernel.so"
+        if not library.exists():
+            library.parent.mkdir(parents=True, exist_ok=True)
+            includes = [f"-I{ROOT / p}" for p in ("kernels/include/muonbench", "docs/examples")]
+            defines = f'-DKERNEL="{slowed[0]}" -DROWS={slowed[1]} -DSLOWDOWN={self.slowdown}'
+            flags = f"-O3 -fno-math-errno -shared -fPIC {defines} -xc - -lopenblas -lm -o"
+            subprocess.run(
+                ["cc", *includes, *flags.split(), library], input=KERNEL.encode(), check=True
+            )
+        return f"{name}/kernel.so"
+
+    def run(self, name: str, *flags: str) -> dict[str, float]:
+        other = multiprocessing.Process(target=neighbour, args=(name,), daemon=True)
+        if self.has_neighbour:
+            other.start()
+        start = time.monotonic()
+        words = [*self.command, "--suite", "suite.toml", "--json", f"{name}.json", *flags]
+        done = subprocess.run(words, cwd=self.folder, capture_output=True, text=True)
+        if self.has_neighbour:
+            other.terminate()
+        if done.returncode not in (0, 1, 4):
+            sys.exit(done.stdout + done.stderr)
+        return {"code": done.returncode, "seconds": time.monotonic() - start}
+
+    def gate(self, kind: str, number: int) -> None:
+        old = self.build("old")
+        (self.folder / "suite.toml").write_text(SUITE)
+        slowed = number % len(CASES) if kind == "slowed" else None
+        new = self.build("same") if slowed is None else self.build(f"slow{slowed}", CASES[slowed])
+        against = ["--against", old]
+        if not self.is_paired:
+            baseline = f"baseline-{number // GATES_A_BASELINE}"
+            if not (self.folder / f"{baseline}.json").exists():
+                self.run(baseline, "--impl", old)
+            against = ["--baseline", f"{baseline}.json"]
+        name = f"{kind}-{number}"
+        outcome = self.run(name, "--impl", new, "--threshold", self.threshold, *against)
+        (self.folder / f"{name}.outcome").write_text(json.dumps({**outcome, "slowed": slowed}))
+
+    def summarise(self) -> bool:
+        """Prints what the gates said. Returns whether that meets the targets."""
+        failed: dict[bool, list[bool]] = {False: [], True: []}
+        verdicts: dict[tuple[bool, str], Counter[str]] = defaultdict(Counter)
+        seconds, covered = [], []
+        for path in sorted(self.folder.glob("*.outcome")):
+            outcome = json.loads(path.read_text())
+            cases: list[Any] = json.loads(path.with_suffix(".json").read_text())["cases"]
+            # Any failure of an unchanged build is a false alarm; a catch has to name the case.
+            counts = outcome["slowed"] is None
+            for case in cases:
+                found = case["comparison"]
+                is_slowed = CASES.index((case["kernel"], case["shape"][0])) == outcome["slowed"]
+                verdicts[is_slowed, case["kernel"]][found["verdict"] or case["status"]] += 1
+                truth = self.slowdown if is_slowed else 1
+                covered.append((found["low"] or 0) <= truth <= (found["high"] or math.inf))
+                counts |= is_slowed and found["verdict"] == "slower"
+            failed[outcome["slowed"] is not None].append(counts and outcome["code"] != 0)
+            seconds.append(outcome["seconds"])
+
+        alarms, catches = failed[False], failed[True]
+        print(
+            f"{sum(alarms)} false alarms in {len(alarms)}; {sum(catches)} caught in {len(catches)}"
         )
+        print(f"a gate took {statistics.median(seconds):.1f} s, and at most {max(seconds):.1f} s")
+        for (is_slowed, kernel), words in sorted(verdicts.items()):
+            tally = ", ".join(f"{n} {word}" for word, n in words.most_common())
+            print(f"  {'slowed' if is_slowed else 'unchanged'} {kernel}: {tally}")
+        unchanged = [words for (is_slowed, _), words in verdicts.items() if not is_slowed]
+        same = sum(words["same"] for words in unchanged) / sum(w.total() for w in unchanged)
+        print(f"{same:.0%} of unchanged cases were the same")
+        print(f"{statistics.mean(covered):.0%} of the intervals held the true ratio")
+        is_sharp = 50 * sum(catches) >= 45 * len(catches) and (same >= 0.85 or not self.is_paired)
+        return 50 * sum(alarms) <= len(alarms) and is_sharp
 
 
 def neighbour(seed: str) -> None:
@@ -93,73 +194,36 @@ def neighbour(seed: str) -> None:
         busy = not busy
 
 
-def run(command: list[str], folder: Path, build: str, name: str, *flags: str) -> dict[str, float]:
-    other = multiprocessing.Process(target=neighbour, args=(name,), daemon=True)
-    other.start()
-    start = time.monotonic()
-    words = [*command, "--suite", f"{build}/suite.toml", "--json", f"{name}.json"]
-    done = subprocess.run([*words, *flags], cwd=folder, capture_output=True, text=True)
-    other.terminate()
-    if done.returncode not in (0, 1, 4):
-        sys.exit(done.stderr)
-    return {"code": done.returncode, "seconds": time.monotonic() - start}
-
-
-def run_gates(command: list[str], folder: Path, gates: int, at_most: int) -> None:
-    wanted = [(number, build) for number in range(gates) for build in SLOWDOWNS]
-    left = [(n, build) for n, build in wanted if not (folder / f"{build}-{n}.outcome").exists()]
-    for number, build in left[:at_most]:
-        baseline = f"baseline-{number // GATES_A_BASELINE}"
-        if not (folder / f"{baseline}.json").exists():
-            run(command, folder, "itself", baseline)
-        name = f"{build}-{number}"
-        outcome = run(command, folder, build, name, "--baseline", f"{baseline}.json")
-        (folder / f"{name}.outcome").write_text(json.dumps(outcome))
-
-
-def summarise(folder: Path, build: str) -> tuple[int, int]:
-    """Prints what the gates of one build said. Returns how many counted, and how many ran."""
-    outcomes = sorted(folder.glob(f"{build}-*.outcome"))
-    verdicts: dict[str, Counter[str]] = {"builtin": Counter(), "kernel.so": Counter()}
-    counted, seconds, covered = 0, [], []
-    for path in outcomes:
-        outcome = json.loads(path.read_text())
-        cases: list[Any] = json.loads(path.with_suffix(".json").read_text())["cases"]
-        for case in cases:
-            comparison = case["comparison"]
-            verdicts[case["impl"]][comparison["verdict"]] += 1
-            truth = SLOWDOWNS[build] if case["impl"] == "kernel.so" else 1
-            covered.append((comparison["low"] or 0) <= truth <= (comparison["high"] or math.inf))
-        blamed = {case["impl"] for case in cases if case["comparison"]["verdict"] == "slower"}
-        # Any failure of an unchanged build is a false alarm; a catch has to name the slowed kernel.
-        counted += outcome["code"] != 0 and (build == "itself" or "kernel.so" in blamed)
-        seconds.append(outcome["seconds"])
-    if outcomes:
-        what = "false alarms" if build == "itself" else "caught"
-        print(
-            f"{build}: {counted} of {len(outcomes)} {what}; a gate took "
-            f"{statistics.median(seconds):.0f} s, and at most {max(seconds):.0f} s"
-        )
-        for impl, counts in verdicts.items():
-            print(f"  {impl}: " + ", ".join(f"{n} {word}" for word, n in counts.most_common()))
-        print(f"  {statistics.mean(covered):.0%} of the intervals held the true ratio")
-    return counted, len(outcomes)
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, metavar="FOLDER")
-    parser.add_argument("--gates", type=int, default=50, help="of each build (50)")
-    parser.add_argument("--at-most", type=int, default=sys.maxsize, help="gates in this call")
+    parser.add_argument("--gates", type=int, default=50, help="of each kind (50)")
+    parser.add_argument(
+        "--stored",
+        action="store_true",
+        help="--baseline, at 10%% against a slowdown of 30%%; else 5%% and 10%%",
+    )
+    parser.add_argument(
+        "--no-neighbour", action="store_true", help="where the machine is busy already"
+    )
     parser.add_argument("--threads", default="1", help="as docs/ci-gate.md advises (1)")
     parser.add_argument("--program", type=Path, default=ROOT / "build/muonbench")
     arguments = parser.parse_args()
-    prepare(arguments.folder)
     command = [str(arguments.program.resolve()), "run", "--threads", arguments.threads]
-    run_gates(command, arguments.folder, arguments.gates, arguments.at_most)
-    alarms, unchanged = summarise(arguments.folder, "itself")
-    caught, slowed = summarise(arguments.folder, "slowed")
-    return int(50 * alarms > unchanged or 50 * caught < 45 * slowed)
+    threshold, slowdown = ("10%", 1.3) if arguments.stored else ("5%", 1.1)
+    experiment = Experiment(
+        arguments.folder,
+        command,
+        not arguments.stored,
+        threshold,
+        slowdown,
+        not arguments.no_neighbour,
+    )
+    for number in range(arguments.gates):
+        for kind in ("unchanged", "slowed"):
+            if not (arguments.folder / f"{kind}-{number}.outcome").exists():
+                experiment.gate(kind, number)
+    return 0 if experiment.summarise() else 1
 
 
 if __name__ == "__main__":

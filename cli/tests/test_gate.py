@@ -64,7 +64,7 @@ def test_the_threshold_the_floor_and_unclear(ms, words, code):
         ("skipped", "fail", 1, "wrong"),
         ("diverged", "diverged", 0, None),
         ("fail", "pass", 0, None),
-        ("pass", "unverified", 4, "unverified"),
+        ("pass", "unverified", 3, "unverified"),
         ("unverified", "unverified", 0, None),
         ("pass", "error", 3, "error"),
         ("pass", "skipped", 4, "missing"),

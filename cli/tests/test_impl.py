@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from conftest import BUILD, ROOT, assert_refused, check, muonbench, needs_pytorch
+from made_kernels import compile_library
 
 KERNELS = """
 import os, signal, time
@@ -155,27 +156,6 @@ def test_the_manuals_examples_run(page):
         assert done.returncode == (1 if "# fails" in command else 0), command
 
 
-def compile_library(body, version=1):
-    Path("k.c").write_text(f"""
-        #include "muonbench_kernel.h"
-        int muonbench_version(void) {{ return {version}; }}
-        static const struct muonbench_case* task;
-        int muonbench_prepare(const struct muonbench_case* t, void** p, char* m, size_t n) {{
-          task = t;
-          return MUONBENCH_OK;
-        }}
-        int muonbench_run(void* plan, const struct muonbench_buffers* b) {{
-          float *p = b->output, *g = (float*)b->input, *m = b->state[0];
-          for (int i = 0; i < task->cols; ++i)
-            p[i] -= task->lr * (m[i] = task->momentum * m[i] + g[i]);
-          {body};
-          return MUONBENCH_OK;
-        }}
-        void muonbench_release(void* plan) {{}}""")
-    include = f"-I{ROOT}/kernels/include/muonbench"
-    subprocess.run(["cc", "-shared", "-fPIC", include, "k.c", "-o", "k.so"], check=True)
-
-
 @pytest.mark.parametrize(
     ("body", "status", "cause"),
     [
@@ -188,13 +168,13 @@ def compile_library(body, version=1):
     ],
 )
 def test_a_library_is_watched(body, status, cause):
-    compile_library(body)
+    compile_library("k.so", f"work(b); {body}")
     (case,) = check("--kernel sgd --shape 100 --impl k.so").cases
     assert (case["status"], case["reason"]) == (status, cause)
 
 
 def test_a_file_that_is_no_such_library_is_refused():
-    compile_library("", version=2)
+    compile_library("k.so", "", version=2)
     assert_refused(check("--impl k.so"), "version 2")
     Path("text.so").write_text("not a library")
     assert_refused(check("--impl text.so"), "cannot load")

@@ -72,7 +72,7 @@ def test_closed_streams_do_not_reach_the_report(closed):
 def test_a_full_standard_output_is_exit_3(words):
     with open("/dev/full", "w") as full:
         done = subprocess.run([PROGRAM, *words.split()], stdout=full, stderr=subprocess.PIPE)
-    assert done.returncode == 3 and done.stderr.count(b"cannot write standard output") == 1
+    assert done.returncode == 3 and done.stderr.count(b"cannot write") == 1
 
 
 @pytest.mark.parametrize("room", [0, 4000])

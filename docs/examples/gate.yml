@@ -51,16 +51,12 @@ jobs:
               -o "$side/kernel.so"
           done
 
-      # Exit 1 is let through, so that a pull request can mend a kernel that is wrong.
-      - name: Measure the baseline
-        run: |
-          muonbench/build/muonbench run --suite ci --device cpu --threads 1 --impl base/kernel.so \
-            --json base.json || [ $? -eq 1 ]
-
+      # Both builds are verified, and timed in alternation.
       - name: Gate
         run: |
-          muonbench/build/muonbench run --suite ci --device cpu --threads 1 --impl new/kernel.so \
-            --baseline base.json --json new.json --markdown gate.md --html gate.html
+          muonbench/build/muonbench run --suite ci --device cpu --threads 1 --threshold 5% \
+            --impl new/kernel.so --against base/kernel.so \
+            --json gate.json --markdown gate.md --html gate.html
 
       - name: Write the summary
         if: ${{ !cancelled() && hashFiles('gate.md') != '' }}
@@ -70,6 +66,5 @@ jobs:
         with:
           name: kernel-gate
           path: |
-            base.json
-            new.json
+            gate.json
             gate.html

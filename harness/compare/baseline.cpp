@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "harness/compare/accuracy_change.hpp"
+#include "harness/compare/paired_change.hpp"
 #include "harness/report/hardware.hpp"
 #include "kernels/support/errors.hpp"
 #include "kernels/support/text.hpp"
@@ -58,6 +59,7 @@ Baseline::Baseline(const std::filesystem::path& path, const GateRules& rules)
 }
 
 std::vector<std::string> Baseline::begin(RunContext& context) {
+  if (is_paired_) report_ = {context, {}, {.complete = true}};
   const RunContext& theirs = report_.context;
   has_threads_ = context.threads > 1;
   is_other_hardware_ = !is_same_hardware(theirs.devices, context.devices);
@@ -109,8 +111,11 @@ void Baseline::compare_results(const ReportRow& base, const ReportRow& row,
     return;
   }
   if (before) {
-    set_time(comparison, after ? compare_times(*before, *after, rules_.time)
-                               : TimeChange{.doubt = "it was not timed"});
+    TimeChange change{.doubt = "it was not timed"};
+    if (after)
+      change = is_paired_ ? compare_pairs(before->samples_ms, after->samples_ms, rules_.time)
+                          : compare_times(*before, *after, rules_.time);
+    set_time(comparison, change);
     if (comparison.verdict == Change::slower) comparison.problem = Problem::slower;
     if (comparison.verdict == Change::unclear && rules_.fails_unclear)
       comparison.problem = Problem::unclear;
@@ -130,10 +135,11 @@ void Baseline::compare_results(const ReportRow& base, const ReportRow& row,
 }
 
 Compared Baseline::compare(const ReportRow& row) {
-  static const ReportRow none;
+  const auto paired =
+      record_from<ReportRow>(is_paired_ ? row.against : Json());  // or else an empty row
   seen_.insert(row.id);
-  const ReportRow* found = counterpart(row.id);
-  const ReportRow& base = found != nullptr ? *found : none;
+  const ReportRow* found = paired.id.empty() ? counterpart(row.id) : &paired;
+  const ReportRow& base = found != nullptr ? *found : paired;
   Compared comparison{{.baseline_ms = base.time_ms.median, .measurements = 1}};
 
   const std::string cause = row.status_name() + ": " + row.reason;
@@ -150,10 +156,18 @@ Compared Baseline::compare(const ReportRow& row) {
     comparison.detail = cause;
   } else if (base.is_sound()) {
     compare_results(base, row, comparison);
+  } else if (is_paired_) {
+    // A pull request may mend a wrong kernel or add a case, but one that broke down proves nothing.
+    if (base.status == Status::error) comparison.problem = Problem::error;
+    comparison.detail =
+        fmt::format("--against {} is {}: {}", name_, base.status_name(), base.reason);
   } else {
     comparison.detail = found == nullptr ? "not in the baseline"
                                          : "in the baseline its status was " + base.status_name();
   }
+  comparison.has_counterpart = base.has_run();
+  if (rules_.fails_unverified && row.status == Status::unverified && !comparison.problem)
+    comparison.problem = Problem::unverified;
   if (row.is_sound()) {
     comparison.time_skipped = !base.time_ms.median || !row.time_ms.median;
     comparison.accuracy_skipped =

@@ -12,17 +12,23 @@ struct GateRules {
   TimeRules time;
   double error_factor = 2;
   bool fails_unclear = false;
+  bool fails_unverified = false;
   bool allows_other_hardware = false;
 };
 
 struct Compared : Comparison {
+  bool has_counterpart = false;  ///< that ran
   bool might_be_slower = false;  ///< and a better measurement of the new side could tell
 };
 
-/// A saved report that the rows of another are held against, one at a time.
+/// What the rows of a report are held against, one at a time: a saved report, or in a paired gate
+/// the `against` of each row.
 class Baseline {
  public:
   Baseline(const std::filesystem::path& path, const GateRules& rules);
+  /// For a paired gate against the implementation of this name.
+  Baseline(const GateRules& rules, std::string name)
+      : name_(std::move(name)), rules_(rules), is_paired_(true) {}
   Baseline(const Baseline&) = delete;
   Baseline& operator=(const Baseline&) = delete;
   ~Baseline() = default;
@@ -44,6 +50,7 @@ class Baseline {
   SavedReport report_;
   std::map<std::string, const ReportRow*> rows_;
   std::set<std::string> seen_;
+  bool is_paired_ = false;
   bool is_other_hardware_ = false;
   bool has_threads_ = false;
 };

@@ -21,8 +21,11 @@ void wait_until(const Stopwatch& watch, double seconds) {
 }  // namespace
 
 Gate::Gate(const GateOptions& options, Notify notify)
-    : retries_(options.retries), notify_(std::move(notify)) {
+    : retries_(options.retries),
+      is_paired_(options.against.has_value()),
+      notify_(std::move(notify)) {
   if (options.baseline) baseline_.emplace(*options.baseline, options.rules);
+  if (options.against) baseline_.emplace(options.rules, *options.against);
 }
 
 void Gate::begin(RunContext& context) {
@@ -38,7 +41,6 @@ bool Gate::is_suspect(const Compared& comparison) const {
 
 void Gate::pass_on(const ReportRow& row, const RowSink& keep) {
   if (row.comparison.problem) problems_.insert(*row.comparison.problem);
-  any_ran_ = any_ran_ || row.status != Status::skipped;
   keep(row);
 }
 
@@ -46,6 +48,8 @@ void Gate::screen(ReportRow row, const RowSink& keep) {
   if (!baseline_) return keep(row);
   const Compared comparison = baseline_->compare(row);
   row.comparison = static_cast<const Comparison&>(comparison);
+  any_ran_ =
+      any_ran_ || (row.status != Status::skipped && (!is_paired_ || comparison.has_counterpart));
   if (!is_suspect(comparison)) return pass_on(row, keep);
   suspects_[row.id] = {row, comparison.problem == Problem::slower ? 1 : 0};
 }

@@ -13,6 +13,7 @@ struct GateOptions {
   std::optional<std::filesystem::path> baseline;
   GateRules rules;
   int retries = 0;  ///< how often a case that looks slower may be measured again
+  std::optional<std::string> against{};  ///< instead of a baseline: the old kernel of a paired gate
 };
 
 /// Holds a report's rows against a baseline on their way to the output. Without a baseline it lets
@@ -33,6 +34,7 @@ class Gate {
   void finish(Ending& ending);
 
   [[nodiscard]] bool is_on() const { return baseline_.has_value(); }
+  /// In a paired gate, on both sides.
   [[nodiscard]] bool any_ran() const { return any_ran_; }
   [[nodiscard]] const std::set<Problem>& problems() const { return problems_; }
 
@@ -49,6 +51,7 @@ class Gate {
 
   std::optional<Baseline> baseline_;
   int retries_;
+  bool is_paired_;
   Notify notify_;
   std::map<std::string, Suspect> suspects_;
   std::set<Problem> problems_;

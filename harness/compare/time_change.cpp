@@ -131,8 +131,7 @@ TimeChange compare_times(const Timings& base, const Timings& now, const TimeRule
   const double raw = after.ms / before.ms;
   const double drift = after.yardstick_ms / before.yardstick_ms;
   const double ratio = raw / drift;
-  const double slower_from = 1 + std::max(rules.threshold, rules.floor_ms / before.ms);
-  const double faster_from = std::min(1 / (1 + rules.threshold), 1 - rules.floor_ms / before.ms);
+  const auto [faster_from, slower_from] = rules.unchanged_around(before.ms);
 
   TimeChange change{.ratio = ratio, .raw_ratio = raw};
   if (has_yardstick) change.yardstick_ratio = drift;

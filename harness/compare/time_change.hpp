@@ -11,15 +11,21 @@ struct Timings {
   bool is_threaded = false;  ///< on several threads of a CPU
 };
 
+struct Interval {
+  double low = 0;
+  double high = 0;  ///< may be infinite
+};
+
 struct TimeRules {
   double threshold = 0.1;  ///< a share of the baseline's time
   double floor_ms = 0.01;  ///< a smaller difference is no change, whatever its share
   std::size_t cases = 1;   ///< that are compared, and whose intervals hold together at 95%
-};
 
-struct Interval {
-  double low = 0;
-  double high = 0;  ///< may be infinite
+  /// The ratios to this time that are no change.
+  [[nodiscard]] Interval unchanged_around(double ms) const {
+    return {std::min(1 / (1 + threshold), 1 - floor_ms / ms),
+            1 + std::max(threshold, floor_ms / ms)};
+  }
 };
 
 struct TimeChange {

@@ -13,10 +13,8 @@
 namespace muonbench {
 namespace {
 
-constexpr int least_rounds = 3;
 constexpr int most_in_a_round = 50;
 constexpr std::size_t enough_samples = 300;
-constexpr double settled_error = 0.02;
 constexpr double warm_up_seconds = 0.003;
 
 /// Keeps each repetition's times. Google Benchmark's own reporters print bare NaN and hide errors.
@@ -41,6 +39,9 @@ class Collector final : public benchmark::BenchmarkReporter {
 
 }  // namespace
 
+Sampler::Sampler(const TimingSettings& settings, bool is_for_baseline)
+    : settings_(settings), least_rounds_(is_for_baseline ? 7 : 3) {}
+
 int Sampler::samples_for_round(double call_seconds) const {
   // The first round is short, and shows what a sample costs with its flush and yardstick.
   const double each = samples_ms_.empty()
@@ -49,11 +50,11 @@ int Sampler::samples_for_round(double call_seconds) const {
   double wanted = 3;
   if (rounds_ > 0)
     wanted = std::max(wanted, std::ceil((settings_.at_least() - seconds_) /
-                                        std::max(1, least_rounds - rounds_) / each));
-  if (rounds_ >= least_rounds)
+                                        std::max(1, least_rounds_ - rounds_) / each));
+  if (rounds_ >= least_rounds_)
     wanted = std::max(wanted, static_cast<double>(samples_ms_.size()) / 3);
   const double affordable =
-      (settings_.at_most() - seconds_) / std::max(1, least_rounds - rounds_) / each;
+      (settings_.at_most() - seconds_) / std::max(1, least_rounds_ - rounds_) / each;
   return static_cast<int>(std::clamp<double>(std::min(wanted, affordable), 1, most_in_a_round));
 }
 
@@ -93,14 +94,9 @@ void Sampler::take_round(Subject& subject, const std::function<double()>& time_y
   seconds_ += call_seconds + watch.seconds();
 }
 
-bool Sampler::is_noisy() const {
-  return samples_ms_.size() < least_samples ||
-         summarise(samples_ms_).relative_error > settled_error;
-}
-
 // On a busy machine the samples can agree with each other and all be too long.
 bool Sampler::is_settled() const {
-  return rounds_ >= least_rounds && seconds_ >= settings_.at_least() && !is_noisy() &&
+  return rounds_ >= least_rounds_ && seconds_ >= settings_.at_least() && !is_noisy(samples_ms_) &&
          calm_samples(yardstick_ms_).size() >= least_samples;
 }
 

@@ -13,7 +13,9 @@ namespace muonbench {
 /// their rounds in between, so that no case has a slow spell of the machine to itself.
 class Sampler {
  public:
-  explicit Sampler(const TimingSettings& settings) : settings_(settings) {}
+  /// Times that are to be compared with another run's get more rounds, which span more of the
+  /// machine's spells.
+  explicit Sampler(const TimingSettings& settings, bool is_for_baseline = false);
 
   /// Warms the subject up, then takes some samples, each followed by one of the yardstick.
   void take_round(Subject& subject, const std::function<double()>& time_yardstick);
@@ -23,7 +25,6 @@ class Sampler {
   [[nodiscard]] bool is_settled() const;
   /// It has used up its time, or has all the samples that are worth keeping.
   [[nodiscard]] bool is_spent() const;
-  [[nodiscard]] bool is_noisy() const;
 
   [[nodiscard]] const std::vector<double>& samples_ms() const { return samples_ms_; }
   [[nodiscard]] const std::vector<double>& yardstick_ms() const { return yardstick_ms_; }
@@ -32,6 +33,7 @@ class Sampler {
   [[nodiscard]] int samples_for_round(double call_seconds) const;
 
   TimingSettings settings_;
+  int least_rounds_;
   std::vector<double> samples_ms_;
   std::vector<double> yardstick_ms_;
   int rounds_ = 0;

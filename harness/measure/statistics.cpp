@@ -21,6 +21,10 @@ Summary summarise(std::vector<double> samples) {
   return summary;
 }
 
+bool is_noisy(const std::vector<double>& samples) {
+  return samples.size() < least_samples || summarise(samples).relative_error > 0.02;
+}
+
 double lowest_decile(std::vector<double> samples) {
   const auto decile = samples.begin() + std::ssize(samples) / 10;
   std::ranges::nth_element(samples, decile);

@@ -19,6 +19,9 @@ Summary summarise(std::vector<double> samples);
 /// Fewer say nothing of their own spread.
 inline constexpr std::size_t least_samples = 3;
 
+/// Their median is not known to 2%.
+bool is_noisy(const std::vector<double>& samples);
+
 /// Undisturbed timings stay within this factor of their lowest decile, even as the machine's own
 /// speed wanders. A lost time slice at least doubles a short one.
 inline constexpr double calm_spread = 1.5;

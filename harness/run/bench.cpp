@@ -1,7 +1,5 @@
 #include "harness/run/bench.hpp"
 
-#include "harness/subjects/library.hpp"
-#include "harness/subjects/python.hpp"
 #include "harness/subjects/summed.hpp"
 #include "kernels/support/errors.hpp"
 
@@ -16,7 +14,7 @@ Tuning Bench::plan_for(const Case& c, const Input& input) {
 }
 
 std::unique_ptr<Subject> Bench::subject_for(const std::vector<PlannedPart>& parts,
-                                            const Input& input) {
+                                            const Input& input, TimedChecks& checks) {
   const Case& c = parts.front().c;
   if (c.is_parallel()) return options_.parallel_subject(device(c), parts, input);
   if (c.implementation->is_ours()) return std::make_unique<BuiltinSubject>(device(c), input, parts);
@@ -29,18 +27,22 @@ std::unique_ptr<Subject> Bench::subject_for(const std::vector<PlannedPart>& part
   }
   std::vector<SubjectMaker> makers;
   makers.reserve(parts.size());
-  for (const PlannedPart& part : parts)
-    makers.emplace_back([this, &part, &input] { return foreign_subject(part.c, input); });
+  for (const PlannedPart& part : parts) {
+    TimedCheck& check = checks.try_emplace(&part, part.c, input).first->second;
+    makers.emplace_back(
+        [this, &part, &input, &check] { return foreign_subject(part.c, input, check); });
+  }
   return summed_subject(std::move(makers), true);
 }
 
-std::unique_ptr<Subject> Bench::foreign_subject(const Case& c, const Input& input) {
+std::unique_ptr<Subject> Bench::foreign_subject(const Case& c, const Input& input,
+                                                TimedCheck& check) {
+  // The two sides of a paired gate have a process each, even if they are the same file.
   const Implementation& implementation = *c.implementation;
-  if (implementation.kind == Implementation::Kind::library)
-    return library_subject(device(c), c, input);
-  const std::string key = implementation.path.string() + "\n" + implementation.name;
-  return python_subject(workers_.try_emplace(key, implementation, options_.python).first->second,
-                        device(c), c, input);
+  const std::string key = fmt::format("{}\n{}\n{}", implementation.path.string(),
+                                      implementation.name, c.implementation == options_.against);
+  Worker& worker = workers_.try_emplace(key, implementation, options_.worker).first->second;
+  return worker_subject(worker, device(c), c, input, check);
 }
 
 double Bench::ceiling_for(const Case& c) {

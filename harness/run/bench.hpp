@@ -4,11 +4,12 @@
 #include <map>
 #include <set>
 
+#include "harness/measure/paired_sampler.hpp"
 #include "harness/measure/tuner.hpp"
 #include "harness/measure/vendor_work.hpp"
 #include "harness/run/fingerprint.hpp"
 #include "harness/subjects/devices.hpp"
-#include "harness/subjects/python_worker.hpp"
+#include "harness/subjects/worker_subject.hpp"
 
 namespace muonbench {
 
@@ -19,14 +20,21 @@ struct RunOptions {
   bool tune = true;
   bool profile = false;
   std::optional<std::filesystem::path> save_folder{};
-  PythonOptions python{};
+  WorkerOptions worker{};
+  bool may_become_baseline = false;  ///< its times are to be compared with another run's
+  /// The kernel that each case is timed against, in alternation, until `is_decided`.
+  std::shared_ptr<const Implementation> against{};
+  PairedSampler::IsDecided is_decided{};
   int sharing_host = 1;  ///< processes that run cases of their own in this machine's memory
   bool has_parallel_cases = false;  ///< in the whole sweep
   std::function<std::unique_ptr<Subject>(Device&, const std::vector<PlannedPart>&, const Input&)>
       parallel_subject{};
 };
 
-/// What the cases of one run share: devices, Python workers, and all that is measured only once.
+/// For each part of a case that another's kernel computes.
+using TimedChecks = std::map<const PlannedPart*, TimedCheck>;
+
+/// What the cases of one run share: devices, workers, and all that is measured only once.
 class Bench {
  public:
   /// `devices` must outlive this.
@@ -44,14 +52,15 @@ class Bench {
   /// Warms the device up, the first time.
   void get_ready(const Case& c);
   Tuning plan_for(const Case& c, const Input& input);
-  /// For parts that are stepped together. They and `input` must outlive it.
-  std::unique_ptr<Subject> subject_for(const std::vector<PlannedPart>& parts, const Input& input);
-  std::string fingerprint_of(const Case& c) { return fingerprints_.of(c); }
+  /// For parts that are stepped together. All arguments must outlive it.
+  std::unique_ptr<Subject> subject_for(const std::vector<PlannedPart>& parts, const Input& input,
+                                       TimedChecks& checks);
+  std::string fingerprint_of(const Case& c) { return fingerprints_.of(c, options_.against.get()); }
   /// In TFLOP/s for Newton-Schulz, and else in GB/s.
   double ceiling_for(const Case& c);
 
  private:
-  std::unique_ptr<Subject> foreign_subject(const Case& c, const Input& input);
+  std::unique_ptr<Subject> foreign_subject(const Case& c, const Input& input, TimedCheck& check);
 
   Devices* devices_;
   RunOptions options_;
@@ -59,7 +68,7 @@ class Bench {
   Fingerprints fingerprints_;
   std::set<const Device*> warmed_;
   std::map<const Device*, Ceilings> ceilings_;
-  std::map<std::string, PythonWorker> workers_;
+  std::map<std::string, Worker> workers_;
 };
 
 }  // namespace muonbench

@@ -7,10 +7,10 @@
 namespace muonbench {
 
 /// Hashes of what a case's row depends on and its id leaves out: the accuracy limits, and the
-/// contents of its input file and of its --impl. Each file is read once.
+/// contents of its input file and of its --impl and --against. Each file is read once.
 class Fingerprints {
  public:
-  std::string of(const Case& c);
+  std::string of(const Case& c, const Implementation* against);
 
  private:
   const std::string& of_file(const std::filesystem::path& path);

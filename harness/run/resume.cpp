@@ -100,7 +100,8 @@ Resumed resume(const std::vector<fs::path>& files, const fs::path& json, const R
   Resumed resumed{.partial_files = earlier->partial_files};
   std::set<std::string> finished;
   std::map<std::string, std::string> fingerprint;
-  for (Fingerprints fingerprints; const Case& c : cases) fingerprint[c.id] = fingerprints.of(c);
+  for (Fingerprints fingerprints; const Case& c : cases)
+    fingerprint[c.id] = fingerprints.of(c, options.against.get());
   std::size_t outdated = 0;
   for (const ReportRow& row : earlier->report.rows) {
     if (!is_finished(row, options)) continue;

@@ -6,8 +6,10 @@
 #include "harness/report/row/row.hpp"
 #include "harness/run/memory_need.hpp"
 #include "harness/run/save.hpp"
+#include "harness/run/time_bound.hpp"
 #include "harness/subjects/summed.hpp"
 #include "harness/support/interrupt.hpp"
+#include "harness/support/stopwatch.hpp"
 #include "kernels/support/errors.hpp"
 #include "reference/program.hpp"
 
@@ -33,7 +35,20 @@ Judge& LoadedInput::judge() { return judge_ ? *judge_ : judge_.emplace(*source_,
 double LoadedInput::bytes() const { return input_ ? input_bytes(*source_, judge_.has_value()) : 0; }
 
 Trial::Trial(const Case& c, Bench& bench, LoadedInput& loaded)
-    : case_(&c), bench_(&bench), loaded_(&loaded), result_{.c = c}, sampler_(c.settings->timing) {}
+    : case_(std::make_shared<Case>(c)),
+      bench_(&bench),
+      loaded_(&loaded),
+      result_{.c = c},
+      sampler_(c.settings->timing, bench.options().may_become_baseline),
+      pairs_(c.settings->timing, bench.options().is_decided) {
+  if (const auto& against = bench.options().against; against && c.implementation != against)
+    old_ = std::make_unique<Trial>(c.computed_by(against), bench, loaded);
+}
+
+bool Trial::can_time() const {
+  return timeable_ && (is_paired() ? pairs_.wants_more() : !sampler_.is_spent());
+}
+bool Trial::wants_time() const { return can_time() && (is_paired() || !sampler_.is_settled()); }
 
 void Trial::guarded(const Work& work) {
   const auto stop = [&](Status status, const std::string& reason) {
@@ -50,6 +65,8 @@ void Trial::guarded(const Work& work) {
     stop(Status::skipped, fmt::format("it did not fit in memory ({})", error.what()));
   } catch (const std::bad_alloc&) {
     stop(Status::skipped, "it did not fit in the host's memory");
+  } catch (const WrongTimedCall& error) {
+    stop(Status::fail, error.what());
   } catch (const Unsupported& error) {
     stop(Status::skipped, error.what());
   } catch (const std::exception& error) {
@@ -61,7 +78,8 @@ std::unique_ptr<Subject> Trial::make_subject() {
   std::vector<SubjectMaker> makers;
   makers.reserve(groups_.size());
   for (const std::vector<PlannedPart>& parts : groups_)
-    makers.emplace_back([this, &parts] { return bench_->subject_for(parts, loaded_->input()); });
+    makers.emplace_back(
+        [this, &parts] { return bench_->subject_for(parts, loaded_->input(), checks_); });
   return summed_subject(std::move(makers), false);
 }
 
@@ -70,6 +88,8 @@ std::string Trial::split_to_fit() {
   const bool keeps_outputs = bench_->options().verify || bench_->options().save_folder;
   MemoryNeed free = free_memory(*case_, device.free_bytes(), loaded_->bytes());
   free.host_bytes /= bench_->options().sharing_host;
+  if (bench_->options().against)
+    free = {free.device_bytes / 2, free.host_bytes / 2};  // both sides are timed at once
   MemoryNeed& need = result_.memory;
   for (const std::vector<Case>& parts :
        groups_that_fit(*case_, device.info(), keeps_outputs, free)) {
@@ -142,7 +162,7 @@ void Trial::compute_group(const std::vector<PlannedPart>& parts) {
     StepCallback after_step;
     if (measures_steps)
       after_step = loaded_->judge().measure_steps(bench_->device(c), c.newton_schulz());
-    const std::unique_ptr<Subject> subject = bench_->subject_for(parts, loaded_->input());
+    const std::unique_ptr<Subject> subject = bench_->subject_for(parts, loaded_->input(), checks_);
     if (measures_steps) dynamic_cast<BuiltinSubject&>(*subject).call_after_each_step(after_step);
     result_.implementation_version = subject->version();
     count_work(*subject, parts);
@@ -155,6 +175,7 @@ void Trial::compute_group(const std::vector<PlannedPart>& parts) {
     throw_if_interrupted();
     const Case& part = parts[i].c;
     Verdict verdict = loaded_->judge(part, outputs[i]);
+    if (checks_.contains(&parts[i])) checks_.at(&parts[i]).allow_for(verdict);
     if (part.orthogonalises() != c.orthogonalises() && result_.verdict.judged)
       verdict.accuracy = result_.verdict.accuracy;  // the measures are Muon's
     result_.verdict.merge(verdict, c.input->model ? name_of_part(part) + ": " : "");
@@ -191,6 +212,7 @@ void Trial::check() {
   guarded([&] {
     if (prepare_or_skip()) compute();
   });
+  if (old_) old_->check();
 }
 
 void Trial::probe(Subject& subject) {
@@ -211,37 +233,97 @@ void Trial::probe(Subject& subject) {
   }
 }
 
+void Trial::note_round(Subject& subject, bool is_first) {
+  Communication communication = subject.communication();
+  std::ranges::copy(result_.communication.shares, std::back_inserter(communication.shares));
+  result_.communication = std::move(communication);
+  if (is_first) probe(subject);
+}
+
+void Trial::time_alone() {
+  Device& device = bench_->device(*case_);
+  const Cache cache = case_->settings->timing.cache;
+  const bool is_first = sampler_.samples_ms().empty();
+  const std::unique_ptr<Subject> subject = make_subject();
+  std::optional<Yardstick> yardstick;
+  if (case_->orthogonalises())
+    yardstick.emplace(device, case_->dtype);
+  else if (!subject->time_own_yardstick(cache))
+    yardstick.emplace(device, subject->memory(), cache);
+  sampler_.take_round(*subject, [&] {
+    return yardstick ? yardstick->time() : subject->time_own_yardstick(cache).value_or(0);
+  });
+  note_round(*subject, is_first);
+}
+
+// Trouble on the old side is its own status, and this side then goes on alone.
+void Trial::time_paired(Trial& old) {
+  struct OldSideStopped : std::exception {};
+  const auto on_old_side = [&](const Work& work) {
+    old.guarded(work);
+    if (!old.timeable_) throw OldSideStopped();
+  };
+  const bool is_first = pairs_.new_ms().empty();
+  const Stopwatch setting_up;
+  std::unique_ptr<Subject> subject;
+  std::unique_ptr<Subject> old_subject;
+  try {
+    if (pairs_.toss()) subject = make_subject();  // which of them allocates first
+    on_old_side([&] { old_subject = old.make_subject(); });
+    if (!subject) subject = make_subject();
+    const auto time_old = [&](Cache cache) {
+      double seconds = 0;
+      on_old_side([&] { seconds = old_subject->time_undisturbed(cache); });
+      return seconds;
+    };
+    pairs_.take_round(
+        time_old, [&](Cache cache) { return subject->time_undisturbed(cache); },
+        setting_up.seconds());
+    note_round(*subject, is_first);
+  } catch (const OldSideStopped&) {  // NOLINT(bugprone-empty-catch)
+  }
+}
+
 void Trial::time_round() {
   guarded([&] {
-    Device& device = bench_->device(*case_);
-    const bool is_first = sampler_.samples_ms().empty();
-    if (is_first) result_.ceiling = bench_->ceiling_for(*case_);
-    const std::unique_ptr<Subject> subject = make_subject();
-    const Yardstick yardstick = case_->orthogonalises() ? Yardstick(device, case_->dtype)
-                                                        : Yardstick(device, subject->memory(),
-                                                                    case_->settings->timing.cache);
-    sampler_.take_round(*subject, [&] { return yardstick.time(); });
-    Communication communication = subject->communication();
-    std::ranges::copy(result_.communication.shares, std::back_inserter(communication.shares));
-    result_.communication = std::move(communication);
-    if (is_first) probe(*subject);
+    result_.ceiling = bench_->ceiling_for(*case_);
+    is_paired() ? time_paired(*old_) : time_alone();
   });
+}
+
+void Trial::keep_times(const std::vector<double>& samples_ms) {
+  const DeviceInfo& device = bench_->device(*case_).info();
+  Verdict& verdict = result_.verdict;
+  result_.samples_ms = samples_ms;
+  if (device.cache_bytes == 0 && case_->settings->timing.cache == Cache::cold)
+    verdict.warn("cache_not_flushed",
+                 "the system does not give the size of its cache, so this was timed warm");
+  if (is_noisy(samples_ms) && !bench_->options().against) {
+    verdict.warn("noisy",
+                 "the median time is not known to 2%; quieten the machine, or raise --min-time and "
+                 "--max-time");
+  }
+  if (case_->implementation->is_ours()) return;
+  Index checked = std::numeric_limits<Index>::max();
+  for (const auto& [part, check] : checks_) checked = std::min(checked, check.checked_calls());
+  result_.timed_calls_checked = checked;
+  if (const std::string doubt = why_too_fast(result_, device); !doubt.empty()) {
+    verdict.warn("implausible_time",
+                 "the kernel cannot have done the work in this time; look for a shortcut that only "
+                 "this input allows");
+    verdict.worsen(Status::unverified, doubt);
+  }
 }
 
 Result Trial::finish() && {
   if (timeable_) {
-    result_.samples_ms = sampler_.samples_ms();
+    keep_times(is_paired() ? pairs_.new_ms() : sampler_.samples_ms());
     result_.yardstick_ms = sampler_.yardstick_ms();
-    if (bench_->device(*case_).info().cache_bytes == 0 &&
-        case_->settings->timing.cache == Cache::cold)
-      result_.verdict.warn(
-          "cache_not_flushed",
-          "the system does not give the size of its cache, so this was timed warm");
-    if (sampler_.is_noisy()) {
-      result_.verdict.warn("noisy",
-                           "the median time is not known to 2%; quieten the machine, or raise "
-                           "--min-time and --max-time");
-    }
+  }
+  if (old_) {
+    old_->result_.ceiling = result_.ceiling;
+    if (is_paired() && timeable_) old_->keep_times(pairs_.old_ms());
+    result_.against = std::make_shared<Result>(std::move(old_->result_));
   }
   return std::move(result_);
 }

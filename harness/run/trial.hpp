@@ -27,16 +27,16 @@ class LoadedInput {
 
 /// One case on its way to a Result: plan, checked run, verdict, and then rounds of timing.
 /// It holds no device memory between those, so many can take turns. What goes wrong in it becomes
-/// its status, and the run goes on.
+/// its status, and the run goes on. In a paired gate it has a trial of the old kernel with it.
 class Trial {
  public:
-  /// All three must outlive this.
+  /// The bench and the input must outlive this.
   Trial(const Case& c, Bench& bench, LoadedInput& loaded);
 
   void check();
   /// It can be timed and has time left.
-  [[nodiscard]] bool can_time() const { return timeable_ && !sampler_.is_spent(); }
-  [[nodiscard]] bool wants_time() const { return can_time() && !sampler_.is_settled(); }
+  [[nodiscard]] bool can_time() const;
+  [[nodiscard]] bool wants_time() const;
   void time_round();
   Result finish() &&;
 
@@ -49,15 +49,23 @@ class Trial {
   void compute_group(const std::vector<PlannedPart>& parts);
   void count_work(const Subject& subject, const std::vector<PlannedPart>& parts);
   void probe(Subject& subject);
+  void time_alone();
+  void time_paired(Trial& old);
+  void note_round(Subject& subject, bool is_first);
+  void keep_times(const std::vector<double>& samples_ms);
+  [[nodiscard]] bool is_paired() const { return old_ && old_->timeable_; }
   void guarded(const Work& work);
   std::unique_ptr<Subject> make_subject();
 
-  const Case* case_;
+  std::shared_ptr<const Case> case_;
   Bench* bench_;
   LoadedInput* loaded_;
   std::vector<std::vector<PlannedPart>> groups_;
   Result result_;
   Sampler sampler_;
+  TimedChecks checks_;
+  PairedSampler pairs_;
+  std::unique_ptr<Trial> old_;
   bool timeable_ = false;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "harness/subjects/shards.hpp"
+#include "harness/support/busy_watch.hpp"
 #include "harness/verify/checking_device.hpp"
 #include "harness/verify/host_copy.hpp"
 
@@ -163,6 +164,14 @@ double BuiltinSubject::time_call(Cache cache) {
   record();
   if (cache == Cache::cold) device_->flush_cache();
   return device_->time([this] { replay(); });
+}
+
+double BuiltinSubject::time_undisturbed(Cache cache) {
+  if (!device_->info().is_host) return time_call(cache);
+  if (cache == Cache::cold) device_->flush_cache();
+  const BusyWatch busy;
+  const double seconds = time_call(Cache::warm);
+  return std::min(seconds, busy.seconds().value_or(seconds));
 }
 
 double BuiltinSubject::time_burst(int calls) {

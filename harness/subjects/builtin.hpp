@@ -27,6 +27,7 @@ class BuiltinSubject final : public Subject {
   /// Runs with every operation checked, then by the timed path, which must give the same bits.
   std::vector<Outputs> compute() override;
   double time_call(Cache cache) override;
+  double time_undisturbed(Cache cache) override;
   double time_burst(int calls) override;
   std::vector<double> time_parts() override;
   void profile(const std::string& name) override;

@@ -5,6 +5,7 @@
 #include <csignal>
 #include <cstring>
 #include <stdexcept>
+#include <utility>
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -19,8 +20,11 @@
 namespace muonbench {
 namespace {
 
-// In a process group of its own, so that Ctrl-C reaches us alone. Returns an errno.
-int spawn(pid_t& pid, std::vector<std::string> command, int socket) {
+constexpr int no_socket = 0;
+
+// In a process group of its own, so that Ctrl-C reaches us alone. It gets `descriptors` as its 3, 4
+// and so on. Returns an errno.
+int spawn(pid_t& pid, std::vector<std::string> command, const std::vector<int>& descriptors) {
   std::vector<char*> arguments;
   arguments.reserve(command.size() + 1);
   for (std::string& word : command) arguments.push_back(word.data());
@@ -28,7 +32,8 @@ int spawn(pid_t& pid, std::vector<std::string> command, int socket) {
 
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, socket, 3);
+  for (int number = 3; const int descriptor : descriptors)
+    posix_spawn_file_actions_adddup2(&actions, descriptor, number++);
   posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
   posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
   posix_spawnattr_t attributes;
@@ -43,24 +48,46 @@ int spawn(pid_t& pid, std::vector<std::string> command, int socket) {
 
 }  // namespace
 
-ChildProcess::ChildProcess(const std::vector<std::string>& command, double timeout_seconds)
-    : timeout_seconds_(timeout_seconds) {
+ChildProcess::Ends::Ends(int socket_type) {
   std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+  if ((socket_type == no_socket
+           ? pipe2(ends.data(), O_CLOEXEC)
+           : socketpair(AF_UNIX, socket_type | SOCK_CLOEXEC, 0, ends.data())) != 0)
     throw std::runtime_error(fmt::format("cannot make a socket: {}", std::strerror(errno)));
-  }
-  socket_ = ends[0];
-  const int error = spawn(pid_, command, ends[1]);
-  close(ends[1]);
-  if (error != 0) {
-    close(socket_);
+  ours = ends[1];
+  theirs = fcntl(ends[0], F_DUPFD_CLOEXEC, 10);  // clear of the numbers that the child will get
+  close(ends[0]);
+}
+
+ChildProcess::Ends::~Ends() {
+  close(ours);
+  if (theirs >= 0) close(theirs);
+}
+
+ChildProcess::ChildProcess(const std::vector<std::string>& command, double timeout_seconds)
+    : channel_(SOCK_STREAM),
+      marks_(SOCK_DGRAM),
+      lifeline_(no_socket),
+      timeout_seconds_(timeout_seconds) {
+  // Room for a whole request, as far as the system allows, saves waking each other for its pieces.
+  const int room = 2 << 20;
+  for (const int end : {channel_.ours, channel_.theirs})
+    setsockopt(end, SOL_SOCKET, SO_SNDBUF, &room, sizeof room);
+  const int on = 1;
+  setsockopt(marks_.ours, SOL_SOCKET, SO_TIMESTAMPNS, &on, sizeof on);
+  if (const int error = spawn(pid_, command, {channel_.theirs, marks_.theirs, lifeline_.theirs})) {
     throw std::runtime_error(fmt::format("cannot start {}: {}; name an interpreter with --python",
                                          command.front(), std::strerror(error)));
   }
+  // Nothing is written to this pipe. When our end closes, even by a SIGKILL, the system announces
+  // it to the child's whole group, with the signal that is set here.
+  fcntl(lifeline_.theirs, F_SETOWN, -pid_);
+  fcntl(lifeline_.theirs, F_SETSIG, SIGKILL);
+  fcntl(lifeline_.theirs, F_SETFL, O_ASYNC);
+  for (Ends* ends : {&channel_, &marks_, &lifeline_}) close(std::exchange(ends->theirs, -1));
 }
 
 ChildProcess::~ChildProcess() {
-  close(socket_);
   kill(-pid_, SIGKILL);
   if (!reaped_) waitpid(pid_, nullptr, 0);
 }
@@ -73,7 +100,7 @@ void ChildProcess::resume() {
 void ChildProcess::suspend() const { kill(-pid_, SIGSTOP); }
 
 void ChildProcess::wait_until_ready(short event) {
-  for (pollfd wanted{socket_, event, 0}; poll(&wanted, 1, 100) <= 0;) {
+  for (pollfd wanted{channel_.ours, event, 0}; poll(&wanted, 1, 100) <= 0;) {
     throw_if_interrupted();
     // Processes that it started can hold the socket open after it has gone.
     siginfo_t ended{};
@@ -102,7 +129,8 @@ void ChildProcess::report_end() {
 void ChildProcess::write(std::span<const std::byte> bytes) {
   while (!bytes.empty()) {
     wait_until_ready(POLLOUT);
-    const ssize_t sent = send(socket_, bytes.data(), bytes.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+    const ssize_t sent =
+        send(channel_.ours, bytes.data(), bytes.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
     if (sent < 0 && errno != EAGAIN) report_end();
     if (sent > 0) bytes = bytes.subspan(sent);
   }
@@ -111,7 +139,7 @@ void ChildProcess::write(std::span<const std::byte> bytes) {
 void ChildProcess::read(std::span<std::byte> bytes) {
   while (!bytes.empty()) {
     wait_until_ready(POLLIN);
-    const ssize_t received = recv(socket_, bytes.data(), bytes.size(), 0);
+    const ssize_t received = recv(channel_.ours, bytes.data(), bytes.size(), 0);
     if (received <= 0) report_end();
     bytes = bytes.subspan(received);
   }
@@ -119,8 +147,31 @@ void ChildProcess::read(std::span<std::byte> bytes) {
 
 std::string ChildProcess::read_line() {
   std::string line;
-  for (char c = 0; c != '\n'; line += c) read(std::as_writable_bytes(std::span(&c, 1)));
+  while (!line.ends_with('\n')) {
+    wait_until_ready(POLLIN);
+    std::array<char, 512> ahead{};
+    const ssize_t seen = recv(channel_.ours, ahead.data(), ahead.size(), MSG_PEEK);
+    if (seen <= 0) report_end();
+    const std::string_view text(ahead.data(), seen);
+    const std::size_t wanted = std::min(text.find('\n'), text.size() - 1) + 1;
+    read(std::as_writable_bytes(std::span(ahead).first(wanted)));
+    line += text.substr(0, wanted);
+  }
   return line;
+}
+
+double ChildProcess::marked_seconds() {
+  std::vector<timespec> stamps;
+  for (;;) {
+    alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(timespec))> control{};
+    msghdr message{.msg_control = control.data(), .msg_controllen = control.size()};
+    if (recvmsg(marks_.ours, &message, MSG_DONTWAIT) < 0) break;
+    if (const cmsghdr* header = CMSG_FIRSTHDR(&message))
+      std::memcpy(&stamps.emplace_back(), CMSG_DATA(header), sizeof(timespec));
+  }
+  if (stamps.empty()) return 0;
+  return static_cast<double>(stamps.back().tv_sec - stamps.front().tv_sec) +
+         static_cast<double>(stamps.back().tv_nsec - stamps.front().tv_nsec) / 1e9;
 }
 
 }  // namespace muonbench

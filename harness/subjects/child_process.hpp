@@ -10,11 +10,15 @@
 
 namespace muonbench {
 
-/// A program that we talk to over a socket, its descriptor 3. Its standard output goes to our
-/// standard error. It and all that it starts are killed with this object.
+/// A program that we talk to over a socket. Its standard output goes to our standard error. It and
+/// its process group are killed with this object, or with this process however that ends.
 /// Reads and writes throw std::runtime_error, with the cause, if it ends or overstays its time.
 class ChildProcess {
  public:
+  // The child's descriptors.
+  static constexpr int channel = 3;
+  static constexpr int marks = 4;
+
   ChildProcess(const std::vector<std::string>& command, double timeout_seconds);
   ChildProcess(const ChildProcess&) = delete;
   ChildProcess& operator=(const ChildProcess&) = delete;
@@ -28,14 +32,30 @@ class ChildProcess {
   void write(std::span<const std::byte> bytes);
   void read(std::span<std::byte> bytes);
   std::string read_line();
+  /// The seconds from the first to the last write to `marks` since this was last asked. The system
+  /// stamps each as it is sent, so the child's own clock plays no part, and we need not be awake.
+  double marked_seconds();
 
  private:
+  /// A pipe or a pair of sockets.
+  struct Ends {
+    int ours = -1;
+    int theirs = -1;
+
+    explicit Ends(int socket_type);
+    Ends(const Ends&) = delete;
+    Ends& operator=(const Ends&) = delete;
+    ~Ends();
+  };
+
   void wait_until_ready(short event);
   [[noreturn]] void report_end();
 
+  Ends channel_;
+  Ends marks_;
+  Ends lifeline_;
   pid_t pid_ = 0;
   bool reaped_ = false;
-  int socket_ = -1;
   double timeout_seconds_;
   Stopwatch watch_;
 };

@@ -1,17 +1,14 @@
 #pragma once
 
-#include <memory>
-
-#include "harness/subjects/subject.hpp"
+#include "harness/subjects/worker.hpp"
 #include "harness/sweep/case.hpp"
-#include "kernels/device.hpp"
 
 namespace muonbench {
 
-/// Throws InputError unless the library loads and implements muonbench_kernel.h.
-void check_library(const std::filesystem::path& path);
+/// Throws InputError if a library does not load, or does not implement muonbench_kernel.h.
+void check_library(const Implementation& implementation, const WorkerOptions& options);
 
-/// The case's library as a subject. All arguments must outlive it.
-std::unique_ptr<Subject> library_subject(Device& device, const Case& c, const Input& input);
+/// A case as library_worker.cpp prepares it. Its "task" has the fields of `muonbench_case`.
+nlohmann::json library_case(const Case& c);
 
 }  // namespace muonbench

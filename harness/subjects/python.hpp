@@ -1,16 +1,13 @@
 #pragma once
 
-#include <memory>
+#include <nlohmann/json.hpp>
 
-#include "harness/subjects/python_worker.hpp"
-#include "harness/subjects/subject.hpp"
 #include "harness/sweep/case.hpp"
 #include "kernels/device.hpp"
 
 namespace muonbench {
 
-/// The worker's function as a subject. The worker and the device must outlive it.
-std::unique_ptr<Subject> python_subject(PythonWorker& worker, Device& device, const Case& c,
-                                        const Input& input);
+/// A case as python/worker_session.py prepares it.
+nlohmann::json python_case(const Case& c, const DeviceInfo& device);
 
 }  // namespace muonbench

@@ -36,6 +36,9 @@ class Subject {
   virtual std::vector<Outputs> compute() = 0;
   /// The seconds of one call.
   virtual double time_call(Cache cache) = 0;
+  /// The same on a CPU, without the time for which other programs took its core, where that is
+  /// known.
+  virtual double time_undisturbed(Cache cache) { return time_call(cache); }
   /// The seconds of many calls in a row, with no pause between them.
   virtual double time_burst(int calls) = 0;
   /// The seconds of each part, timed alone.
@@ -44,6 +47,8 @@ class Subject {
   virtual void profile(const std::string& name) = 0;
   /// Its parameters, gradients and state on the device, where this process holds them all at once.
   [[nodiscard]] virtual std::vector<Bytes> memory() const { return {}; }
+  /// The seconds of a read of that memory, where only another process can reach it.
+  virtual std::optional<double> time_own_yardstick(Cache /*cache*/) { return std::nullopt; }
   [[nodiscard]] virtual Communication communication() const { return {}; }
   /// What it runs on, such as a framework's version; empty for our own.
   [[nodiscard]] virtual std::string version() const { return ""; }

@@ -14,16 +14,9 @@ class SummedSubject final : public Subject {
 
   std::vector<Outputs> compute() override { return collect(&Subject::compute); }
   std::vector<double> time_parts() override { return collect(&Subject::time_parts); }
-  double time_call(Cache cache) override {
-    double seconds = 0;
-    for_each([&](Subject& subject) { seconds += subject.time_call(cache); });
-    return seconds;
-  }
-  double time_burst(int calls) override {
-    double seconds = 0;
-    for_each([&](Subject& subject) { seconds += subject.time_burst(calls); });
-    return seconds;
-  }
+  double time_call(Cache cache) override { return sum(&Subject::time_call, cache); }
+  double time_undisturbed(Cache cache) override { return sum(&Subject::time_undisturbed, cache); }
+  double time_burst(int calls) override { return sum(&Subject::time_burst, calls); }
   void profile(const std::string& name) override {
     for_each([&](Subject& subject) { subject.profile(name); });
   }
@@ -41,6 +34,13 @@ class SummedSubject final : public Subject {
       subject->time_call(Cache::warm);  // its first call sets things up
       use(*subject);
     }
+  }
+
+  template <class Argument>
+  double sum(double (Subject::*time)(Argument), Argument argument) {
+    double seconds = 0;
+    for_each([&](Subject& subject) { seconds += (subject.*time)(argument); });
+    return seconds;
   }
 
   template <class T>

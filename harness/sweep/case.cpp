@@ -43,6 +43,16 @@ Hyperparameters Case::hyperparameters() const {
   return h;
 }
 
+Case Case::computed_by(std::shared_ptr<const Implementation> other) const {
+  Case c = *this;
+  c.implementation = std::move(other);
+  if (!orthogonalises()) return c;
+  if (c.implementation->kind == Implementation::Kind::peer)
+    c.recurrence().variant.reset();  // it has only one
+  if (!c.implementation->is_ours()) c.recurrence().products.reset();
+  return c;
+}
+
 Case Case::as_fallback() const {
   ElementwiseJob fallback{optimizer_job()};
   static_cast<OptimizerChoice&>(fallback) = std::get<MatrixJob>(job).fallback;

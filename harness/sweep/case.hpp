@@ -41,6 +41,9 @@ struct Case {
   /// Of a matrix optimizer's case.
   [[nodiscard]] Case as_fallback() const;
 
+  /// The same work by another kernel. Its id stays as it is.
+  [[nodiscard]] Case computed_by(std::shared_ptr<const Implementation> other) const;
+
   [[nodiscard]] const Shape& shape() const { return input->shape; }
   /// Of the arrays that a kernel is given. Where there is a Newton-Schulz, the dtype is its alone.
   [[nodiscard]] Storage element_type() const {

@@ -103,13 +103,8 @@ class Expansion {
     std::vector<std::shared_ptr<const Implementation>> implementations;
     for (const Implementation& one : sweep.implementations)
       implementations.push_back(std::make_shared<Implementation>(one));
-    multiply(cases, implementations, [](Case& c, const auto& implementation) {
-      c.implementation = implementation;
-      if (!c.orthogonalises()) return;
-      if (implementation->kind == Implementation::Kind::peer)
-        c.recurrence().variant.reset();  // it has only one
-      if (!implementation->is_ours()) c.recurrence().products.reset();
-    });
+    multiply(cases, implementations,
+             [](Case& c, const auto& implementation) { c = c.computed_by(implementation); });
     return cases;
   }
 

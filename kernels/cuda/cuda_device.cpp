@@ -200,7 +200,11 @@ class CudaDevice final : public Device {
     work();
     wait();
   }
-  void release_threads() override { wait(); }
+  // A foreign kernel may have left work on streams of its own.
+  void release_threads() override {
+    select();
+    MUONBENCH_CUDA(cudaDeviceSynchronize());
+  }
   void* native_stream() override { return stream(); }
 
  private:

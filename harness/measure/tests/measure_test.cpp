@@ -108,7 +108,7 @@ BOOST_AUTO_TEST_CASE(a_noisy_subject_is_sampled_longer_but_not_for_ever) {
   ScriptedSubject subject([](int call) { return 0.001 * (1 + call % 7); });
   const Sampler sampler = sampled(subject, {0, 1e6});
   BOOST_TEST(sampler.samples_ms().size() >= 300);
-  BOOST_TEST(sampler.is_noisy());
+  BOOST_TEST(is_noisy(sampler.samples_ms()));
   BOOST_TEST(sampled(subject, {0, 0}).samples_ms().size() == 1);
 }
 

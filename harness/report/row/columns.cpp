@@ -177,6 +177,8 @@ const auto table = std::to_array<Column>({
   // New columns go at the end, so that the others keep their places in a CSV file.
   PRODUCTS(gram), PRODUCTS(polynomial), PRODUCTS(commuting), PRODUCTS(update),
   {"", "fingerprint", VALUE(text(r.fingerprint))},
+  {"", "timed_calls_checked", VALUE(r.timed_calls_checked ? Json(*r.timed_calls_checked) : Json())},
+  {"", "against", VALUE(r.against ? to_row(*r.against).source : Json())},
 });
 // clang-format on
 

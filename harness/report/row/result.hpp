@@ -51,6 +51,8 @@ struct Result {
   Sensors sensors{};
   SavedFiles saved{};
   std::string fingerprint{};
+  std::optional<Index> timed_calls_checked{};  ///< of another's kernel
+  std::shared_ptr<const Result> against{};     ///< the other side of a paired gate
 };
 
 }  // namespace muonbench

@@ -24,10 +24,11 @@ FIELDS(ReportRow::Plan, tuned)
 FIELDS(ReportRow::Tensors, name, optimizer, reason, shape, dims, count, elements, time_ms, plan)
 FIELDS(ReportRow::Memory, device_bytes, host_bytes)
 FIELDS(ReportRow, id, kernel, impl, device, machine, model, recipe, dtype, coeffs, variant,
-       normalize, input, tensor, shape, batch, steps, ranks, elements, muon_elements, emulated,
-       status, reason, looks_like, warnings, advice, accuracy, time_ms, yardstick_ms, time_ratio,
-       adamw_ratio, tflops, gbps, state_bytes, compute_ms, communication_ms, bytes_sent,
-       mpi_buffers, fingerprint, plan, breakdown, routing, memory, saved, comparison)
+       normalize, input, tensor, shape, batch, steps, ranks, timed_calls_checked, elements,
+       muon_elements, emulated, status, reason, looks_like, warnings, advice, accuracy, time_ms,
+       yardstick_ms, time_ratio, adamw_ratio, tflops, gbps, state_bytes, compute_ms,
+       communication_ms, bytes_sent, mpi_buffers, fingerprint, plan, breakdown, routing, memory,
+       saved, against, comparison)
 FIELDS(ReportedDevice, kind, model, processors, cache_bytes)
 FIELDS(RunContext::Baseline, file, commit, date, devices, threshold, floor_ms)
 FIELDS(RunContext, version, commit, date, command, devices, threads, libraries, environment,

@@ -92,7 +92,7 @@ struct ReportRow {
   std::string id, kernel, impl, device, machine, model, recipe, dtype, coeffs, variant, normalize,
       input, tensor;
   std::vector<Index> shape;
-  std::optional<Index> batch, steps, ranks;
+  std::optional<Index> batch, steps, ranks, timed_calls_checked;
   Index elements = 0, muon_elements = 0;
   bool emulated = false;
 
@@ -109,6 +109,7 @@ struct ReportRow {
   std::vector<Tensors> breakdown, routing;
   Memory memory;
   Json saved;
+  Json against;  ///< a row of its own
   Comparison comparison;
   Json source;
 

@@ -78,7 +78,7 @@ class CsvWriter final : public ReportWriter {
   void write_line(const std::function<std::string(const Column&)>& text_of,
                   const std::string& last) {
     for (const Column& column : columns_) {
-      if (column.name != "samples") *out_ << text_of(column) << ',';
+      if (column.name != "samples" && column.name != "against") *out_ << text_of(column) << ',';
     }
     *out_ << last << "\r\n";
   }

@@ -19,7 +19,7 @@ class DigestWriter final : public ReportWriter {
   void begin(const RunContext& context) override { digest_.context = context; }
   void add(const ReportRow& row) override {
     ReportRow& kept = digest_.rows.emplace_back(row);
-    kept.source = {};
+    kept.source = kept.against = {};
     kept.time_ms.samples = kept.yardstick_ms.samples = std::vector<double>();
   }
   void finish(const Ending& ending) override {

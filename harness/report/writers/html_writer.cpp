@@ -22,11 +22,11 @@ std::string page_text(std::string_view name) {
   return page;
 }
 
-// The page has no use for samples and nulls, which are most of a row.
+// The page has no use for samples, nulls and a paired gate's other side, which are most of a row.
 Json slimmed(const Json& object) {
   Json kept = Json::object();
   for (const auto& [name, value] : object.items()) {
-    if (!value.is_null() && name != "samples")
+    if (!value.is_null() && name != "samples" && name != "against")
       kept[name] = value.is_object() ? slimmed(value) : value;
   }
   return kept;

@@ -135,6 +135,7 @@ class TableWriter final : public ReportWriter {
       explained_.clear();
     }
     ++counts_[row.status];
+    timed_calls_checked_ += row.timed_calls_checked.value_or(0);
     any_emulated_ = any_emulated_ || row.emulated;
     *out_ << line_of(cells_of(row), painted(row.status_name(), colour_of(row.status), colour_));
     write_remarks(row);
@@ -146,6 +147,9 @@ class TableWriter final : public ReportWriter {
     if (any_emulated_)
       *out_ << "* emulated: the device only reproduces this type's rounding, so the time is not a "
                "native one\n";
+    if (timed_calls_checked_ > 0)
+      *out_ << counted(timed_calls_checked_, "timed call")
+            << " of --impl kernels gave the verified result\n";
     if (const std::string score = score_line(ending); !score.empty())
       *out_ << printable(score) << '\n';
     int total = 0;
@@ -201,6 +205,7 @@ class TableWriter final : public ReportWriter {
   std::string heading_;
   std::set<std::string> explained_;
   std::map<Status, int> counts_;
+  Index timed_calls_checked_ = 0;
   bool any_emulated_ = false;
 };
 

@@ -1,18 +1,14 @@
 """Runs one Python kernel for muonbench: worker.py THREADS FILE FUNCTION.
 
-Requests and answers are lines of JSON on descriptor 3, and each may be followed by raw fp32 arrays.
-A request whose arrays do not follow it means those that were sent last.
-An answer with "error" or "unsupported" is a refusal. The first answer says that FILE has loaded.
+harness/subjects/worker.hpp describes the requests and the answers.
 """
 
 from __future__ import annotations
 
-import ctypes
 import importlib.util
 import json
 import os
 import shutil
-import signal
 import socket
 import sys
 import tempfile
@@ -57,9 +53,9 @@ def refusal(error: BaseException) -> dict[str, str]:
 
 def send(channel: BufferedRWPair, answer: dict[str, Any]) -> None:
     array = answer.pop("array", None)
-    text = json.dumps({**answer, "has_array": array is not None}, ensure_ascii=False)
+    text = json.dumps({**answer, "values": 0 if array is None else array.size}, ensure_ascii=False)
     channel.write(text.encode(errors="replace") + b"\n")
-    if array is not None:
+    if array is not None and array.size:
         channel.write(array.data.cast("B"))
     sys.stdout.flush()
     channel.flush()
@@ -89,8 +85,6 @@ def set_environment(threads: str) -> None:
 
 def main() -> None:
     threads, path, function = sys.argv[1:]
-    set_parent_death_signal = 1
-    ctypes.CDLL(None).prctl(set_parent_death_signal, signal.SIGKILL)
     sys.dont_write_bytecode = True
     set_environment(threads)
 
@@ -104,15 +98,10 @@ def main() -> None:
         return
     send(channel, {})
 
-    held: list[bytes] = []
     for line in channel:
         request = json.loads(line)
-        count, size = request.pop("arrays", 0), 4 * request.pop("array_length", 0)
-        if request.pop("arrays_follow"):
-            held.clear()
-            held.extend(channel.read(size) for _ in range(count))
-        if count:
-            request["arrays"] = list(held)
+        if "sizes" in request:
+            request["arrays"] = [channel.read(size) for size in request.pop("sizes")]
         try:
             answer = getattr(session, request.pop("do"))(**request)
         except Exception as error:

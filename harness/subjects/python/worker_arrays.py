@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import sys
-import time
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
-from math import prod
+from time import perf_counter  # before a kernel can replace it
 from types import ModuleType
 from typing import Any
 
@@ -25,8 +24,11 @@ def host_flush_buffer(cache_bytes: int) -> Floats:
     return np.ones(2 * cache_bytes // 4, np.float32)
 
 
-def repeated(period: Floats, shape: tuple[int, ...]) -> Floats:
-    return np.resize(period, shape).copy()
+def fill(flat: Any, period: Any) -> None:
+    """Repeats `period` along an array of NumPy or PyTorch, or cuts it."""
+    whole, rest = divmod(len(flat), len(period))
+    flat[: len(flat) - rest].reshape(whole, len(period))[:] = period
+    flat[len(flat) - rest :] = period[:rest]
 
 
 class Arrays:
@@ -34,6 +36,7 @@ class Arrays:
 
     def __init__(self, device: str, precision: str, cache_bytes: int) -> None:
         self.device = device
+        self.on_gpu = device != "cpu"
         self.cache_bytes = cache_bytes
         self.version = self.start(precision)
 
@@ -50,7 +53,23 @@ class Arrays:
     def from_host(self, period: Floats, shape: tuple[int, ...], precision: str) -> Any:
         if self.dtype(precision) is None:
             raise NotImplementedError("NumPy has no bf16 arrays")
-        return repeated(period, shape).astype(self.dtype(precision), copy=False)
+        array = np.empty(shape, self.dtype(precision))
+        fill(array.reshape(-1), period.astype(array.dtype, copy=False))
+        return array
+
+    def is_plain(self, array: Any) -> bool:
+        return type(array) is np.ndarray and array.dtype != object
+
+    def plain(self, result: Any) -> Any:
+        """Any other object might put its work off until it is read, so it is read now."""
+        if self.is_plain(result):
+            return result
+        if not hasattr(result, "shape"):
+            raise TypeError(f"the function returned {type(result).__name__}, not an array")
+        return self.to_host(result)
+
+    def wait(self, arrays: Any) -> None:
+        """Until the device is done with them, on all its streams."""
 
     def to_host(self, array: Any) -> Floats:
         return np.ascontiguousarray(array, np.float32)
@@ -62,9 +81,9 @@ class Arrays:
         host_flush_buffer(self.cache_bytes)[::16].max()
 
     def seconds_of(self, call: Callable[[], Any]) -> float:
-        start = time.perf_counter()
+        start = perf_counter()
         call()
-        return time.perf_counter() - start
+        return perf_counter() - start
 
     def profile(self, name: str, call: Callable[[], Any]) -> None:
         self.seconds_of(call)
@@ -76,7 +95,6 @@ class Arrays:
 class TorchArrays(Arrays):
     def start(self, precision: str) -> str:
         self.torch = torch = import_module("torch")
-        self.on_gpu = self.device != "cpu"
         if self.on_gpu and not torch.cuda.is_available():
             raise RuntimeError("this PyTorch cannot use the GPU")
         if self.on_gpu:
@@ -89,11 +107,18 @@ class TorchArrays(Arrays):
         return getattr(self.torch, TYPE_NAMES[precision])
 
     def from_host(self, period: Floats, shape: tuple[int, ...], precision: str) -> Any:
-        values = self.torch.tensor(period).to(self.device, self.dtype(precision))
-        count = prod(shape)
-        if count > period.size:
-            values = values.repeat(-(-count // period.size))
-        return values[:count].view(shape).clone()  # torch.compile copies a view that is written to
+        # Not a view, which torch.compile would copy before writing to it.
+        array = self.torch.empty(shape, dtype=self.dtype(precision), device=self.device)
+        fill(array.view(-1), self.torch.tensor(period).to(array))
+        return array
+
+    def is_plain(self, array: Any) -> bool:
+        is_tensor = type(array) in (self.torch.Tensor, self.torch.nn.Parameter)
+        return (is_tensor and array.layout == self.torch.strided) or super().is_plain(array)
+
+    def wait(self, arrays: Any) -> None:
+        if self.on_gpu:
+            self.torch.cuda.synchronize()
 
     def to_host(self, array: Any) -> Floats:
         return super().to_host(self.torch.as_tensor(array).detach().cpu().float().numpy())
@@ -159,8 +184,14 @@ class JaxArrays(Arrays):
     def from_host(self, period: Floats, shape: tuple[int, ...], precision: str) -> Any:
         return self.jax.device_put(super().from_host(period, shape, precision), self.place)
 
+    def is_plain(self, array: Any) -> bool:
+        return isinstance(array, self.jax.Array) or super().is_plain(array)
+
+    def wait(self, arrays: Any) -> None:
+        self.jax.block_until_ready(arrays)
+
     def flush_cache(self) -> None:
-        if self.device == "cpu":
+        if not self.on_gpu:
             super().flush_cache()
         else:
             self.jax.numpy.zeros(self.cache_bytes // 2, device=self.place).block_until_ready()
@@ -170,8 +201,9 @@ class JaxArrays(Arrays):
             return super().seconds_of(lambda: self.jax.block_until_ready(call()))
         # As for PyTorch, the GPU is kept busy while Python queues its launches.
         busy = jax_delay()(self.jax.device_put(np.float32(1), self.place))
+        leaves = self.jax.tree_util.tree_leaves
         return event_timer(self.place.local_hardware_id).seconds_between(
-            busy, lambda: self.jax.tree_util.tree_leaves(call())
+            busy, lambda: [leaf for leaf in leaves(call()) if isinstance(leaf, self.jax.Array)]
         )
 
 

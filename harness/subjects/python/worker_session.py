@@ -1,18 +1,24 @@
-"""The worker's side of a case: calling a kernel function on its inputs, to check or to time it."""
+"""The worker's side of a case: calling a kernel function on its inputs, and timing it."""
 
 from __future__ import annotations
 
+import gc
 import inspect
 from collections.abc import Callable
 from itertools import count
+from os import environ, write
+from resource import RUSAGE_THREAD, getrusage
+from time import process_time, thread_time
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from worker_arrays import Arrays, Floats, arrays_for
+from worker_arrays import Arrays, arrays_for
 
 Answer = dict[str, Any]
+MARKS = 4  # the descriptor
+THREADS = int(environ["OMP_NUM_THREADS"])
 
 
 def wanted_arguments(function: Callable[..., Any], offered: dict[str, Any]) -> dict[str, Any]:
@@ -23,6 +29,16 @@ def wanted_arguments(function: Callable[..., Any], offered: dict[str, Any]) -> d
     return {name: value for name, value in offered.items() if name in parameters}
 
 
+def mark() -> None:
+    """The system notes when, for the harness, whatever has become of this process's clocks."""
+    write(MARKS, b".")
+
+
+def usage() -> tuple[int, float, float]:
+    """As harness/support/busy_watch.hpp describes."""
+    return getrusage(RUSAGE_THREAD).ru_nvcsw, thread_time(), process_time() / THREADS
+
+
 class Case:
     """One case's arrays on their device, and the call that works on them."""
 
@@ -30,68 +46,71 @@ class Case:
         self,
         function: Callable[..., Any],
         arrays: Arrays,
-        periods: list[Floats],
         shape: tuple[int, ...],
         storage: str,
+        is_optimizer: bool,
         offered: dict[str, Any],
     ) -> None:
         self.function = function
         self.arrays = arrays
-        self.periods = periods
         self.shape = shape
-        self.is_trajectory = len(periods) > 1
         self.storage = storage
+        self.is_optimizer = is_optimizer
         self.arguments = wanted_arguments(function, offered)
-        self.last_seconds = float("inf")
-        self.reset()
-
-    def load(self, index: int) -> Any:
-        return self.arrays.from_host(self.periods[index], self.shape, self.storage)
-
-    def reset(self) -> None:
-        self.result: Any = None
+        self.source: Any = None
+        self.returned: Any = None  # for an optimizer, the parameters
+        self.result: Any = None  # the same, as a plain array
         self.state: dict[str, Any] = {}
         self.step = 0
-        self.source = self.load(1 if self.is_trajectory else 0)
-        if self.is_trajectory:
-            self.result = self.load(0)
 
-    def call(self) -> Any:
-        if not self.is_trajectory:
-            self.result = None  # its memory can serve the next result
-            self.result = self.function(self.source, **self.arguments)
-            return self.result
-        self.step += 1
-        if "step" in self.arguments:
-            self.arguments["step"] = self.step
-        returned = self.function(self.result, self.source, self.state, **self.arguments)
-        if returned is not None:
-            self.result = returned
-        return self.result
+    def array_of(self, period: bytes) -> Any:
+        return self.arrays.from_host(np.frombuffer(period, np.float32), self.shape, self.storage)
 
-    def compute(self) -> Answer:
-        self.reset()
-        untouched = True
-        for index in range(1, len(self.periods)) if self.is_trajectory else [0]:
-            self.source = self.load(index)
-            self.call()
-            untouched &= self.arrays.equal(self.source, self.load(index))
-        if not hasattr(self.result, "shape"):
-            raise TypeError(f"the function returned {type(self.result).__name__}, not an array")
-        result = self.arrays.to_host(self.result)
-        if result.shape != self.shape:
-            fault = f"the result's shape is {result.shape}, and the input's {self.shape}"
-            return {"fault": fault}
-        return {"fault": "" if untouched else "the kernel overwrote its input", "array": result}
+    def load(self, source: bytes, parameters: bytes, restart: bool) -> None:
+        """Into new arrays, since a function may keep the old ones. Those are freed first."""
+        self.source = None
+        if restart:
+            self.returned = self.result = None
+        if restart and self.is_optimizer:
+            self.state, self.step = {}, 0
+            gc.collect(1)  # an optimizer object may hold its state in a cycle
+            self.returned = self.array_of(parameters)
+        self.source = self.array_of(source)
 
-    def time(self, cold: bool) -> float:
-        # The process was frozen, and waking its threads would show in a short call.
-        if self.last_seconds < 0.05:
-            self.arrays.seconds_of(self.call)
+    def run(self) -> Any:
+        """All that is timed. It gives what has to be waited for."""
+        if self.is_optimizer:
+            self.step += 1
+            if "step" in self.arguments:
+                self.arguments["step"] = self.step
+            returned = self.function(self.returned, self.source, self.state, **self.arguments)
+            if returned is not None:
+                self.returned = returned
+        else:
+            self.returned = self.function(self.source, **self.arguments)
+        self.result = self.arrays.plain(self.returned)
+        return self.result, self.state
+
+    def time(self, timed: bool, cold: bool) -> Answer:
         if cold:
             self.arrays.flush_cache()
-        self.last_seconds = self.arrays.seconds_of(self.call)
-        return self.last_seconds
+        self.arrays.wait((self.source, self.returned))
+        if self.arrays.on_gpu and not timed:
+            pending = self.run()
+            mark()
+            self.arrays.wait(pending)
+            mark()
+            return {}
+        before = usage()
+        mark()
+        seconds = self.arrays.seconds_of(self.run)
+        mark()
+        waits, *busy = (now - then for now, then in zip(usage(), before))
+        is_known = waits == 0 and before[0] > 0
+        return {"seconds": seconds} | ({"busy_seconds": max(busy)} if is_known else {})
+
+    def has_right_shape(self) -> bool:
+        return tuple(self.result.shape) == self.shape
 
 
 class Session:
@@ -105,8 +124,8 @@ class Session:
 
     def prepare(
         self,
-        arrays: list[bytes],
         shape: list[int],
+        is_optimizer: bool,
         storage: str,
         device: str,
         cache_bytes: int,
@@ -118,31 +137,57 @@ class Session:
             offered["coefficients"] = tuple(tuple(row) for row in offered["coefficients"])
         if "betas" in offered:
             offered.update(betas=tuple(offered["betas"]), step=0)
-        periods = [np.frombuffer(data, np.float32) for data in arrays]
         number = next(self.numbers)
-        self.cases[number] = Case(self.function, library, periods, tuple(shape), storage, offered)
+        self.cases[number] = Case(
+            self.function, library, tuple(shape), storage, is_optimizer, offered
+        )
         return {"version": library.version, "case": number}
 
-    def compute(self, case: int) -> Answer:
-        return self.cases[case].compute()
+    def call(
+        self,
+        case: int,
+        arrays: list[bytes],
+        restart: bool,
+        capture_all: bool,
+        timed: bool = False,
+        cold: bool = False,
+        watched: bool = False,
+    ) -> Answer:
+        prepared = self.cases[case]
+        source, positions, parameters = arrays
+        prepared.load(source, parameters, restart)
+        index = np.unravel_index(np.frombuffer(positions, np.int64), prepared.shape)
+        answer = prepared.time(timed, cold)
+        if not prepared.has_right_shape():
+            found = tuple(prepared.result.shape)
+            return {"fault": f"the result's shape is {found}, and the input's {prepared.shape}"}
+        captured = prepared.result if capture_all else prepared.result[index]
+        answer["array"] = prepared.arrays.to_host(captured).copy()
+        if watched and not prepared.arrays.equal(prepared.source, prepared.array_of(source)):
+            answer["fault"] = "the kernel overwrote its input"
+        return answer
 
-    def time(self, case: int, cold: bool) -> Answer:
-        return {"seconds": self.cases[case].time(cold)}
+    def result(self, case: int) -> Answer:
+        prepared = self.cases[case]
+        return (
+            {"array": prepared.arrays.to_host(prepared.result)}
+            if prepared.has_right_shape()
+            else {}
+        )
 
     def burst(self, case: int, calls: int) -> Answer:
         prepared = self.cases[case]
 
         def repeat() -> Any:
             for _ in range(calls - 1):
-                prepared.call()
-            return prepared.call()
+                prepared.run()
+            return prepared.run()
 
         return {"seconds": prepared.arrays.seconds_of(repeat)}
 
     def profile(self, case: int, name: str) -> Answer:
         prepared = self.cases[case]
-        prepared.arrays.seconds_of(prepared.call)  # whatever compiles does so outside the range
-        prepared.arrays.profile(name, prepared.call)
+        prepared.arrays.profile(name, prepared.run)
         return {}
 
     def release(self, case: int) -> Answer:

@@ -160,6 +160,9 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   return runtime_call(__func__, [&] { sim::drain(stream); });
 }
+cudaError_t cudaDeviceSynchronize() {
+  return runtime_call(__func__, [&] { std::ranges::for_each(sim::streams, sim::drain); });
+}
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
   return runtime_call(__func__, [&] { *event = new CUevent_st; });

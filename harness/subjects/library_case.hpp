@@ -1,0 +1,62 @@
+#pragma once
+
+#include <filesystem>
+
+#include <nlohmann/json.hpp>
+
+#include "harness/measure/vendor_work.hpp"
+#include "harness/subjects/devices.hpp"
+#include "harness/subjects/operands.hpp"
+#include "muonbench/muonbench_kernel.h"
+
+// A user's library, inside its worker.
+
+namespace muonbench {
+
+struct Library {
+  decltype(&muonbench_prepare) prepare = nullptr;
+  decltype(&muonbench_run) run = nullptr;
+  decltype(&muonbench_release) release = nullptr;
+
+  /// Throws InputError unless it loads and implements muonbench_kernel.h.
+  explicit Library(const std::filesystem::path& path);
+};
+
+/// One case's arrays on their device, and the library's plan for it.
+class LibraryCase {
+ public:
+  /// From what `library_case` gave. The library and the devices must outlive this.
+  LibraryCase(const Library& library, Devices& devices, nlohmann::json request);
+  LibraryCase(const LibraryCase&) = delete;
+  LibraryCase& operator=(const LibraryCase&) = delete;
+  ~LibraryCase();
+
+  /// Goes back to an optimizer's first step.
+  void restart(const std::vector<float>& parameters);
+  void run();
+  /// The result's values at those positions, read as quickly as can be.
+  [[nodiscard]] std::vector<float> capture(std::span<const Index> positions) const;
+  /// What the last call wrote that it must not, or nothing. `given` is what its source held.
+  [[nodiscard]] std::string stray_write(const std::vector<float>& given) const;
+  double time_yardstick(Cache cache);
+
+  [[nodiscard]] Device& device() const { return *device_; }
+  [[nodiscard]] const GuardedArray& source() const { return arrays_[0]; }
+  [[nodiscard]] const GuardedArray& result() const { return arrays_[1]; }
+
+ private:
+  void prepare();
+
+  const Library* library_;
+  nlohmann::json request_;  ///< which `task_` points into
+  std::vector<double> coefficients_;
+  muonbench_case task_{};
+  Device* device_;
+  Device* host_;
+  std::vector<GuardedArray> arrays_;  ///< the source, the result, and then the state
+  std::optional<Yardstick> yardstick_;
+  std::optional<void*> plan_;
+  std::int64_t step_ = 0;
+};
+
+}  // namespace muonbench

@@ -1,0 +1,172 @@
+#include "harness/subjects/library_worker.hpp"
+
+#include <cstdio>
+
+#include <cblas.h>
+#include <omp.h>
+#include <unistd.h>
+
+#include "harness/subjects/child_process.hpp"
+#include "harness/subjects/library_case.hpp"
+#include "harness/support/busy_watch.hpp"
+#include "kernels/support/errors.hpp"
+
+namespace muonbench {
+namespace {
+
+using nlohmann::json;
+
+struct Reply {
+  json fields = json::object();
+  std::vector<float> values{};
+};
+
+class Channel {
+ public:
+  Channel() {
+    if (in_ == nullptr || out_ == nullptr)
+      throw InputError("'{}' is only for muonbench to run", library_worker_command);
+  }
+
+  /// Null once the harness has gone.
+  json read_request() {
+    std::string line;
+    for (int c = 0; (c = std::fgetc(in_)) != '\n'; line += static_cast<char>(c)) {
+      if (c == EOF) return {};
+    }
+    return json::parse(line);
+  }
+  template <class T>
+  std::vector<T> read_array(std::size_t bytes) {
+    std::vector<T> array(bytes / sizeof(T));
+    if (bytes > 0 && std::fread(array.data(), bytes, 1, in_) != 1)
+      throw std::runtime_error("the request was cut short");
+    return array;
+  }
+  void send(Reply reply) {
+    reply.fields["values"] = reply.values.size();
+    const std::string line =
+        reply.fields.dump(-1, ' ', false, json::error_handler_t::replace) + "\n";
+    // What the library printed goes first, since this process ends by a kill.
+    static_cast<void>(std::fflush(stdout));
+    static_cast<void>(std::fputs(line.c_str(), out_));
+    if (!reply.values.empty())
+      static_cast<void>(std::fwrite(reply.values.data(), sizeof(float), reply.values.size(), out_));
+    static_cast<void>(std::fflush(out_));
+  }
+
+ private:
+  std::FILE* in_ = fdopen(ChildProcess::channel, "r");
+  std::FILE* out_ = fdopen(ChildProcess::channel, "w");
+};
+
+void mark() {
+  if (write(ChildProcess::marks, ".", 1) != 1)
+    throw std::runtime_error("the library closed a file descriptor of the worker's");
+}
+
+double time_run(LibraryCase& prepared, bool timed) {
+  Device& device = prepared.device();
+  const bool is_host = device.info().is_host;
+  const auto wait_for_all_streams = [&] {
+    if (!is_host) device.release_threads();
+  };
+  double seconds = 0;
+  wait_for_all_streams();
+  if (!is_host && !timed) prepared.run();
+  mark();
+  if (is_host || timed) seconds = device.time([&] { prepared.run(); });
+  wait_for_all_streams();
+  mark();
+  return seconds;
+}
+
+class Session {
+ public:
+  Session(const std::filesystem::path& path, Channel& channel)
+      : library_(path), channel_(&channel) {}
+
+  Reply answer(const json& request) {
+    const std::string what = request.at("do");
+    if (what == "prepare") {
+      cases_.try_emplace(++last_number_, library_, devices_, request);
+      return {{{"case", last_number_}}};
+    }
+    LibraryCase& prepared = cases_.at(request.at("case"));
+    const Work run = [&] { prepared.run(); };
+    if (what == "call") return call(prepared, request);
+    if (what == "result") return {.values = prepared.result().read()};
+    if (what == "yardstick")
+      return {
+          {{"seconds", prepared.time_yardstick(request.at("cold") ? Cache::cold : Cache::warm)}}};
+    if (what == "burst")
+      return {{{"seconds", prepared.device().time(repeated(run, request.at("calls")))}}};
+    if (what == "profile") prepared.device().profile(request.at("name"), run);
+    if (what == "release") cases_.erase(request.at("case").get<int>());
+    return {};
+  }
+
+ private:
+  Reply call(LibraryCase& prepared, const json& request) {
+    const json& sizes = request.at("sizes");
+    const auto source = channel_->read_array<float>(sizes.at(0));
+    const auto positions = channel_->read_array<Index>(sizes.at(1));
+    const auto parameters = channel_->read_array<float>(sizes.at(2));
+    const bool is_watched = request.value("watched", false);
+    if (!parameters.empty())
+      prepared.restart(parameters);
+    else if (is_watched && request.at("restart"))
+      prepared.result().fill(poison_byte);
+    prepared.source().load(source);
+    if (request.value("cold", false)) prepared.device().flush_cache();
+
+    const BusyWatch watch;
+    Reply reply{{{"seconds", time_run(prepared, request.value("timed", false))}}};
+    const std::optional<double> busy = watch.seconds();
+    reply.values =
+        request.at("capture_all") ? prepared.result().read() : prepared.capture(positions);
+    if (busy) reply.fields["busy_seconds"] = *busy;
+    if (is_watched) reply.fields["fault"] = prepared.stray_write(source);
+    return reply;
+  }
+
+  Library library_;
+  Channel* channel_;
+  Devices devices_;
+  std::map<int, LibraryCase> cases_;
+  int last_number_ = 0;
+};
+
+Reply or_refusal(const std::function<Reply()>& work) {
+  const auto refusal = [](const char* kind, const std::string& cause) {
+    return Reply{{{kind, cause}}};
+  };
+  try {
+    return work();
+  } catch (const InputError& error) {
+    return refusal("bad_input", error.what());
+  } catch (const Unsupported& error) {
+    return refusal("unsupported", error.what());
+  } catch (const OutOfDeviceMemory& error) {
+    return refusal("unsupported", fmt::format("it did not fit in memory ({})", error.what()));
+  } catch (const std::exception& error) {
+    return refusal("error", error.what());
+  }
+}
+
+}  // namespace
+
+void serve_library(int threads, const std::filesystem::path& path) {
+  openblas_set_num_threads(threads);
+  omp_set_num_threads(threads);
+  Channel channel;
+  std::unique_ptr<Session> session;
+  channel.send(or_refusal([&] {
+    session = std::make_unique<Session>(path, channel);
+    return Reply{};
+  }));
+  for (json request; session && !(request = channel.read_request()).is_null();)
+    channel.send(or_refusal([&] { return session->answer(request); }));
+}
+
+}  // namespace muonbench

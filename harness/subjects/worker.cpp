@@ -1,0 +1,77 @@
+#include "harness/subjects/worker.hpp"
+
+#include <omp.h>
+
+#include "harness/subjects/library_worker.hpp"
+#include "kernels/support/errors.hpp"
+
+namespace muonbench {
+namespace {
+
+using nlohmann::json;
+
+void require_accepted(const json& answer) {
+  if (answer.contains("bad_input")) throw InputError("{}", answer.value("bad_input", ""));
+  if (answer.contains("unsupported")) throw Unsupported(answer.value("unsupported", ""));
+  if (answer.contains("error")) throw std::runtime_error(answer.value("error", ""));
+}
+
+}  // namespace
+
+Worker::Worker(Implementation implementation, WorkerOptions options)
+    : implementation_(std::move(implementation)), options_(std::move(options)) {}
+
+std::vector<std::string> Worker::command() {
+  const std::string threads = std::to_string(omp_get_max_threads());
+  if (implementation_.kind == Implementation::Kind::library)
+    return {"/proc/self/exe", std::string(library_worker_command), threads, implementation_.path};
+  const PythonScripts& scripts = scripts_ ? *scripts_ : scripts_.emplace();
+  const bool is_peer = implementation_.kind == Implementation::Kind::peer;
+  return {options_.interpreter, scripts.path_of("worker.py"), threads,
+          is_peer ? scripts.path_of("peers.py") : implementation_.path,
+          is_peer ? implementation_.name : implementation_.function};
+}
+
+ChildProcess& Worker::start() {
+  if (process_) return *process_;
+  if (!start_failure_.empty()) throw std::runtime_error(start_failure_);
+  try {
+    ChildProcess& started = process_.emplace(command(), options_.timeout_seconds);
+    require_accepted(json::parse(started.read_line()));
+    return started;
+  } catch (const std::exception& error) {
+    process_.reset();
+    start_failure_ = error.what();
+    throw;
+  }
+}
+
+Worker::Answer Worker::ask(json request, const std::vector<Bytes>& arrays) {
+  ChildProcess& child = start();
+  Answer answer;
+  try {
+    child.resume();
+    for (const Bytes array : arrays) request["sizes"].push_back(array.size());
+    const std::string line = request.dump(-1, ' ', false, json::error_handler_t::replace) + "\n";
+    child.write(std::as_bytes(std::span(line)));
+    for (const Bytes array : arrays) child.write(array);
+    answer.fields = json::parse(child.read_line());
+    answer.values.resize(answer.fields.value("values", std::size_t{0}));
+    child.read(std::as_writable_bytes(std::span(answer.values)));
+    answer.marked_seconds = child.marked_seconds();
+  } catch (...) {
+    process_.reset();
+    throw;
+  }
+  // An error can leave a GPU context unusable, so the next case gets a new process.
+  if (answer.fields.contains("error")) process_.reset();
+  if (answer.fields.contains("unsupported")) suspend();
+  require_accepted(answer.fields);
+  return answer;
+}
+
+void Worker::suspend() const {
+  if (process_) process_->suspend();
+}
+
+}  // namespace muonbench

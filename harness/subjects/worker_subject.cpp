@@ -1,0 +1,180 @@
+#include "harness/subjects/worker_subject.hpp"
+
+#include <cmath>
+
+#include "harness/subjects/library.hpp"
+#include "harness/subjects/python.hpp"
+
+namespace muonbench {
+namespace {
+
+using nlohmann::json;
+
+// What the marks may enclose besides the call: the worker's own code, and in a timed call on a GPU
+// the wait that lets the host queue its launches.
+constexpr double host_overhead = 100e-6;
+constexpr double timed_gpu_overhead = 6e-3;
+constexpr double gpu_wait_overhead = 30e-6;
+
+template <class T>
+Bytes raw(const T& array) {
+  return std::as_bytes(std::span(array));
+}
+
+class WorkerSubject final : public Subject {
+ public:
+  WorkerSubject(Worker& worker, Device& device, const Case& c, const Input& input,
+                TimedCheck& check)
+      : worker_(&worker),
+        device_(&device),
+        input_(&input),
+        check_(&check),
+        is_library_(c.implementation->kind == Implementation::Kind::library),
+        elements_(c.shape().elements()) {
+    json request = is_library_ ? library_case(c) : python_case(c, device.info());
+    request["do"] = "prepare";
+    const json answer = worker.ask(request).fields;
+    worker.suspend();
+    version_ = answer.value("version", "");
+    number_ = answer.at("case");
+  }
+  WorkerSubject(const WorkerSubject&) = delete;
+  WorkerSubject& operator=(const WorkerSubject&) = delete;
+
+  ~WorkerSubject() override {
+    try {
+      if (worker_->is_running()) ask_once("release");
+    } catch (...) {  // NOLINT(bugprone-empty-catch): the worker has been ended, which frees as much
+    }
+  }
+
+  std::vector<Outputs> compute() override {
+    Outputs outputs;
+    const bool is_optimizer = !input_->gradients.empty();
+    check_->start_verified_pass();
+    for (std::size_t i = 0; i < check_->calls_in_a_pass(); ++i) {
+      Worker::Answer answer =
+          call(i, is_optimizer ? input_->gradients[i] : input_->values,
+               is_optimizer ? raw(input_->values) : Bytes(), {{"watched", true}});
+      if (outputs.fault.empty()) outputs.fault = answer.fields.value("fault", "");
+      check_->record(std::move(answer.values));
+    }
+    outputs.result = ask_once("result").values;
+    const bool has_result = !outputs.result.empty();
+    outputs.result.resize(elements_);
+    if (has_result && !check_->record_result(outputs.result) && outputs.fault.empty())
+      outputs.fault =
+          "the result changed after the call had returned; wait for threads and streams before "
+          "returning";
+    next_call_ = 0;
+    return only(std::move(outputs));
+  }
+
+  double time_call(Cache cache) override {
+    device_->release_threads();
+    // The process was frozen, and waking its threads would show in a short call. A library shares
+    // its threads with the flush, which wakes them.
+    const bool is_host = device_->info().is_host;
+    const double shows_below = is_library_ && cache == Cache::cold ? 0.2e-3 : 50e-3;
+    if (last_seconds_ < shows_below || !is_host) untimed_call();
+    // An optimizer's first step makes its state.
+    if (next_call_ == 0 && check_->calls_in_a_pass() > 1) untimed_call();
+    const Worker::Answer answer = varied_call({{"timed", true}, {"cold", cache == Cache::cold}});
+    worker_->suspend();
+
+    const double by_our_clock =
+        answer.marked_seconds - (is_host ? host_overhead : timed_gpu_overhead);
+    last_seconds_ = std::max({answer.fields.at("seconds").get<double>(), by_our_clock,
+                              least_gpu_wait_.value_or(0) - gpu_wait_overhead, 1e-9});
+    last_busy_seconds_ = is_host ? answer.fields.value("busy_seconds", HUGE_VAL) : HUGE_VAL;
+    return last_seconds_;
+  }
+  double time_undisturbed(Cache cache) override {
+    const double seconds = time_call(cache);
+    return last_busy_seconds_ > 0 ? std::min(seconds, last_busy_seconds_) : seconds;
+  }
+
+  std::optional<double> time_own_yardstick(Cache cache) override {
+    if (!is_library_ || !device_->info().is_host) return std::nullopt;
+    return ask_once("yardstick", {{"cold", cache == Cache::cold}}).fields.at("seconds");
+  }
+  double time_burst(int calls) override {
+    return repeat("burst", {{"calls", calls}}).at("seconds");
+  }
+  void profile(const std::string& name) override { repeat("profile", {{"name", name}}); }
+  [[nodiscard]] std::string version() const override { return version_; }
+
+ private:
+  Worker::Answer ask(const char* what, json request, const std::vector<Bytes>& arrays = {}) {
+    request["do"] = what;
+    request["case"] = number_;
+    return worker_->ask(std::move(request), arrays);
+  }
+  Worker::Answer ask_once(const char* what, json request = {}) {
+    Worker::Answer answer = ask(what, std::move(request));
+    worker_->suspend();
+    return answer;
+  }
+
+  Worker::Answer call(std::size_t number, const std::vector<float>& source, Bytes parameters,
+                      json request) {
+    request["restart"] = number == 0;
+    request["capture_all"] = check_->captures_all();
+    return ask(
+        "call", std::move(request),
+        {raw(source), std::as_bytes(check_->positions()), number == 0 ? parameters : Bytes()});
+  }
+
+  Worker::Answer varied_call(json request) {
+    const std::size_t number =
+        std::exchange(next_call_, (next_call_ + 1) % check_->calls_in_a_pass());
+    if (number == 0) check_->start_varied_pass();
+    Worker::Answer answer =
+        call(number, check_->source(number),
+             raw(number == 0 ? check_->parameters() : std::vector<float>()), std::move(request));
+    if (const std::string fault = answer.fields.value("fault", ""); !fault.empty())
+      throw WrongTimedCall("in a timed call, " + fault);
+    check_->check(number, answer.values);
+    ++calls_;
+    return answer;
+  }
+
+  // Events time one stream. However a kernel spreads its work over others, it takes at least as
+  // long as the whole GPU stays busy after the call has returned.
+  void untimed_call() {
+    const bool sets_up = calls_ == 0 || (next_call_ == 0 && check_->calls_in_a_pass() > 1);
+    const double wait = varied_call({}).marked_seconds;
+    if (!sets_up && !device_->info().is_host)
+      least_gpu_wait_ = std::min(least_gpu_wait_.value_or(wait), wait);
+  }
+
+  // Calls on the same contents, which give no sample. Whatever compiles does so before them.
+  json repeat(const char* what, json request) {
+    untimed_call();
+    next_call_ = 0;
+    return ask_once(what, std::move(request)).fields;
+  }
+
+  Worker* worker_;
+  Device* device_;
+  const Input* input_;
+  TimedCheck* check_;
+  bool is_library_;
+  Index elements_;
+  std::string version_;
+  int number_ = 0;             ///< by which the worker knows the case
+  std::size_t next_call_ = 0;  ///< of the pass
+  int calls_ = 0;
+  double last_seconds_ = HUGE_VAL;
+  double last_busy_seconds_ = HUGE_VAL;
+  std::optional<double> least_gpu_wait_;
+};
+
+}  // namespace
+
+std::unique_ptr<Subject> worker_subject(Worker& worker, Device& device, const Case& c,
+                                        const Input& input, TimedCheck& check) {
+  return std::make_unique<WorkerSubject>(worker, device, c, input, check);
+}
+
+}  // namespace muonbench
