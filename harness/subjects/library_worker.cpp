@@ -3,7 +3,9 @@
 #include <cstdio>
 
 #include <cblas.h>
+#include <malloc.h>
 #include <omp.h>
+#include <sched.h>
 #include <unistd.h>
 
 #include "harness/subjects/child_process.hpp"
@@ -65,6 +67,17 @@ void mark() {
     throw std::runtime_error("the library closed a file descriptor of the worker's");
 }
 
+// It is free to leave again, and so are any threads that it starts.
+void move_to(int core) {
+  cpu_set_t allowed{};
+  cpu_set_t one{};
+  if (core < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0 || !CPU_ISSET(core, &allowed))
+    return;
+  CPU_SET(core, &one);
+  sched_setaffinity(0, sizeof one, &one);
+  sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 double time_run(LibraryCase& prepared, bool timed) {
   Device& device = prepared.device();
   const bool is_host = device.info().is_host;
@@ -102,7 +115,10 @@ class Session {
     if (what == "burst")
       return {{{"seconds", prepared.device().time(repeated(run, request.at("calls")))}}};
     if (what == "profile") prepared.device().profile(request.at("name"), run);
-    if (what == "release") cases_.erase(request.at("case").get<int>());
+    if (what == "release") {
+      cases_.erase(request.at("case").get<int>());
+      malloc_trim(0);  // so that the next round is on other pages, of which some are slower
+    }
     return {};
   }
 
@@ -112,6 +128,7 @@ class Session {
     const auto source = channel_->read_array<float>(sizes.at(0));
     const auto positions = channel_->read_array<Index>(sizes.at(1));
     const auto parameters = channel_->read_array<float>(sizes.at(2));
+    move_to(request.value("core", -1));
     const bool is_watched = request.value("watched", false);
     if (!parameters.empty())
       prepared.restart(parameters);

@@ -19,11 +19,11 @@
 //   prepare    sets a case up, and answers with the "case" number that the other requests give
 //   call       one call. Its arrays are the source, the positions of the result to capture (int64;
 //              all of it with "capture_all"), and with "restart" an optimizer's first parameters.
-//              Sources and parameters repeat to fill the shape. It answers with the "seconds", any
-//              "busy_seconds" (see BusyWatch), any "fault" and the captured values.
-//              "cold" flushes the cache first, and "watched" looks
-//              for writes to the wrong places. Two marks enclose the call, or on a GPU, in a call
-//              that is not "timed", the wait for all streams after it
+//              Sources and parameters repeat to fill the shape. "core" moves the thread there,
+//              "cold" flushes the cache, and "watched" looks for writes to the wrong places. It
+//              answers with the "seconds", any "busy_seconds" (see BusyWatch), any "fault" and the
+//              captured values. Two marks enclose the call, or on a GPU, in a call that is not
+//              "timed", the wait for all streams after it
 //   result     the whole result of the last call
 //   yardstick  the seconds of a read of a library's arrays
 //   burst, profile, release

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include <sched.h>
+
 #include "harness/subjects/library.hpp"
 #include "harness/subjects/python.hpp"
 
@@ -70,28 +72,11 @@ class WorkerSubject final : public Subject {
     return only(std::move(outputs));
   }
 
-  double time_call(Cache cache) override {
-    device_->release_threads();
-    // The process was frozen, and waking its threads would show in a short call. A library shares
-    // its threads with the flush, which wakes them.
-    const bool is_host = device_->info().is_host;
-    const double shows_below = is_library_ && cache == Cache::cold ? 0.2e-3 : 50e-3;
-    if (last_seconds_ < shows_below || !is_host) untimed_call();
-    // An optimizer's first step makes its state.
-    if (next_call_ == 0 && check_->calls_in_a_pass() > 1) untimed_call();
-    const Worker::Answer answer = varied_call({{"timed", true}, {"cold", cache == Cache::cold}});
-    worker_->suspend();
-
-    const double by_our_clock =
-        answer.marked_seconds - (is_host ? host_overhead : timed_gpu_overhead);
-    last_seconds_ = std::max({answer.fields.at("seconds").get<double>(), by_our_clock,
-                              least_gpu_wait_.value_or(0) - gpu_wait_overhead, 1e-9});
-    last_busy_seconds_ = is_host ? answer.fields.value("busy_seconds", HUGE_VAL) : HUGE_VAL;
-    return last_seconds_;
-  }
+  double time_call(Cache cache) override { return timed_call(cache, json::object()).seconds; }
+  // Cores differ in speed, and each worker would keep to its own.
   double time_undisturbed(Cache cache) override {
-    const double seconds = time_call(cache);
-    return last_busy_seconds_ > 0 ? std::min(seconds, last_busy_seconds_) : seconds;
+    const auto [seconds, busy] = timed_call(cache, {{"core", sched_getcpu()}});
+    return device_->info().is_host && busy > 0 ? std::min(seconds, busy) : seconds;
   }
 
   std::optional<double> time_own_yardstick(Cache cache) override {
@@ -148,6 +133,31 @@ class WorkerSubject final : public Subject {
       least_gpu_wait_ = std::min(least_gpu_wait_.value_or(wait), wait);
   }
 
+  struct Time {
+    double seconds;
+    double busy_seconds;  ///< 0 where it is not known
+  };
+
+  Time timed_call(Cache cache, json request) {
+    device_->release_threads();
+    // The process was frozen, and waking its threads would show in a short call. A library shares
+    // its threads with the flush, which wakes them.
+    const bool is_host = device_->info().is_host;
+    const double shows_below = is_library_ && cache == Cache::cold ? 0.2e-3 : 50e-3;
+    if (last_seconds_ < shows_below || !is_host) untimed_call();
+    // An optimizer's first step makes its state.
+    if (next_call_ == 0 && check_->calls_in_a_pass() > 1) untimed_call();
+    request.update({{"timed", true}, {"cold", cache == Cache::cold}});
+    const Worker::Answer answer = varied_call(std::move(request));
+    worker_->suspend();
+
+    const double by_our_clock =
+        answer.marked_seconds - (is_host ? host_overhead : timed_gpu_overhead);
+    last_seconds_ = std::max({answer.fields.at("seconds").get<double>(), by_our_clock,
+                              least_gpu_wait_.value_or(0) - gpu_wait_overhead, 1e-9});
+    return {last_seconds_, answer.fields.value("busy_seconds", 0.0)};
+  }
+
   // Calls on the same contents, which give no sample. Whatever compiles does so before them.
   json repeat(const char* what, json request) {
     untimed_call();
@@ -166,7 +176,6 @@ class WorkerSubject final : public Subject {
   std::size_t next_call_ = 0;  ///< of the pass
   int calls_ = 0;
   double last_seconds_ = HUGE_VAL;
-  double last_busy_seconds_ = HUGE_VAL;
   std::optional<double> least_gpu_wait_;
 };
 

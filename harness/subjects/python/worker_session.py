@@ -6,7 +6,7 @@ import gc
 import inspect
 from collections.abc import Callable
 from itertools import count
-from os import environ, write
+from os import environ, sched_getaffinity, sched_setaffinity, write
 from resource import RUSAGE_THREAD, getrusage
 from time import process_time, thread_time
 from types import ModuleType
@@ -37,6 +37,14 @@ def mark() -> None:
 def usage() -> tuple[int, float, float]:
     """As harness/support/busy_watch.hpp describes."""
     return getrusage(RUSAGE_THREAD).ru_nvcsw, thread_time(), process_time() / THREADS
+
+
+def move_to(core: int) -> None:
+    """This thread is free to leave again, and so are any that it starts."""
+    allowed = sched_getaffinity(0)
+    if core in allowed:
+        sched_setaffinity(0, {core})
+        sched_setaffinity(0, allowed)
 
 
 class Case:
@@ -152,9 +160,11 @@ class Session:
         timed: bool = False,
         cold: bool = False,
         watched: bool = False,
+        core: int = -1,
     ) -> Answer:
         prepared = self.cases[case]
         source, positions, parameters = arrays
+        move_to(core)
         prepared.load(source, parameters, restart)
         index = np.unravel_index(np.frombuffer(positions, np.int64), prepared.shape)
         answer = prepared.time(timed, cold)
