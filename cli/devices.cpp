@@ -44,7 +44,7 @@ Json measure(Device& device, const std::string& name, Destinations& out) {
     const double tflops = ceilings.gemm_tflops(precision);
     described["gemm_tflops"][std::string(dtype)] = tflops;
     out.print(fmt::format("  GEMM {} {:>10.4g} TFLOP/s{}\n", dtype, tflops,
-                          info.is_host && precision != Precision::fp32 ? " (emulated)" : ""));
+                          device.emulates({.precision = precision}) ? " (emulated)" : ""));
   }
   described["copy_gbps"] = ceilings.copy_gbps();
   out.print(fmt::format("  copy      {:>10.4g} GB/s, read plus written\n", ceilings.copy_gbps()));

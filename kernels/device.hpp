@@ -31,7 +31,7 @@ struct DeviceInfo {
   std::string kind;  ///< "cpu", "cuda" or "cuda-sim"
   int ordinal = 0;
   std::string model;
-  bool is_host = false;   ///< its memory is the host's, and it only emulates reduced precision
+  bool is_host = false;   ///< its memory is the host's
   bool has_clock = true;  ///< false where a time would mean nothing
   int processors = 0;     ///< threads in use, or multiprocessors
   Index memory_bytes = 0;
@@ -93,6 +93,13 @@ class Device {
   [[nodiscard]] double flops(const Product& product) const {
     const Product stored = product.with_stored_output();
     return implementation_for(product_table(), stored).flops(stored);
+  }
+  /// Whether `multiply` only reproduces the rounding of the product's precision.
+  [[nodiscard]] bool emulates(const Product& product) const {
+    if (product.precision == Precision::fp32) return false;
+    const Product stored = product.with_stored_output();
+    return info().is_host ? !implementation_for(product_table(), stored).is_native(stored)
+                          : !info().has_clock;
   }
 
   /// Captures the operations of `work`, which must have run once, without running them.

@@ -28,6 +28,14 @@ struct Product {
     return 2.0 * static_cast<double>(out.shape().elements()) * static_cast<double>(depth());
   }
 
+  /// Of the square tiles that cover the lower triangle, less what lies past the result's edges.
+  [[nodiscard]] double tiled_triangle_flops(Index tile) const {
+    const Index side = out.rows;
+    const Index on_diagonal = side / tile * tile * tile + (side % tile) * (side % tile);
+    return static_cast<double>(out.batch * (side * side + on_diagonal)) *
+           static_cast<double>(depth());
+  }
+
   /// The same product with an untransposed result, by (AB)^T = B^T A^T.
   [[nodiscard]] Product with_stored_output() const {
     if (!out.is_transposed) return *this;

@@ -12,6 +12,7 @@ namespace muonbench {
 /// untransposed result, and all but the first only one that is supported.
 struct ProductImplementation {
   Products name = Products::library;
+  bool is_default = false;  ///< it takes the products that it can run and that have no plan
   /// Why it cannot run the product, or nothing.
   std::function<std::string_view(const Product&)> why_unsupported = [](const Product&) {
     return std::string_view();
@@ -20,6 +21,8 @@ struct ProductImplementation {
   std::function<std::vector<ProductPlan>(const Product&)> candidates;
   /// The operations that `run` really performs.
   std::function<double(const Product&)> flops;
+  /// On the host: whether it uses instructions for the product's 16-bit type.
+  std::function<bool(const Product&)> is_native = [](const Product&) { return false; };
   std::function<void(const Product&)> run;
 };
 
@@ -31,7 +34,9 @@ using ProductTable = std::vector<ProductImplementation>;
 inline const ProductImplementation& implementation_for(const ProductTable& table,
                                                        const Product& product) {
   for (const ProductImplementation& row : table) {
-    if (row.name == product.plan.products && row.why_unsupported(product).empty()) return row;
+    const bool is_meant =
+        product.plan == ProductPlan{} ? row.is_default : row.name == product.plan.products;
+    if (is_meant && row.why_unsupported(product).empty()) return row;
   }
   return table.front();
 }

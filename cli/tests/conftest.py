@@ -24,6 +24,9 @@ QUINTIC = [
 ]
 SIMPLE = [(3.4445, -4.7750, 2.0315)] * 5
 
+CPU_FLAGS = set(Path("/proc/cpuinfo").read_text().split())
+NATIVE_DTYPES = ["fp32", "bf16"] if "avx512_bf16" in CPU_FLAGS else ["fp32"]
+
 needs_pytorch = pytest.mark.skipif(
     "MUONBENCH_PYTHON" not in os.environ, reason="MUONBENCH_PYTHON names no Python with PyTorch"
 )

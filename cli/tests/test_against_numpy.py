@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from conftest import DATA, QUINTIC, SIMPLE, check, newton_schulz, read_safetensors
+from conftest import DATA, NATIVE_DTYPES, QUINTIC, SIMPLE, check, newton_schulz, read_safetensors
 
 MOMENTUM = DATA / "momentum.safetensors"
 
@@ -46,7 +46,7 @@ def test_real_momentum_in_every_dtype_and_variant():
         g, o = saved(case, "input"), saved(case, "output")
         schedule = {"simple": SIMPLE, "quintic": QUINTIC}[case["coeffs"]]
         assert np.array_equal(g, tensors[case["tensor"]])
-        assert case["emulated"] == (case["dtype"] != "fp32")
+        assert case["emulated"] == (case["dtype"] not in NATIVE_DTYPES)
         for name, value in measures(g, o, schedule).items():
             floor = 1e-7 if name == "sigma_min" else 1e-12
             assert case["accuracy"][name] == pytest.approx(value, rel=1e-6, abs=floor), name

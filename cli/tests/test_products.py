@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 from conftest import (
+    CPU_FLAGS,
     DATA,
+    NATIVE_DTYPES,
     QUINTIC,
     assert_refused,
     bf16,
@@ -53,6 +55,27 @@ def test_a_gpus_implementations_agree_with_numpy(products, gpu):
     assert_agrees_with_numpy(
         simulated(words, "--input", DATA / "momentum.safetensors", **options), 8
     )
+
+
+@pytest.mark.skipif("avx2" not in CPU_FLAGS, reason="the CPU's own kernel needs AVX2")
+def test_the_cpus_kernel_agrees_with_numpy():
+    words = "--products triangle --dtype fp32,bf16,fp16 --variant symmetric --steps 2 --save out"
+    ragged = check(f"{words} --shape 1x9,127x140,200x129,291x601,3x70x33")
+    assert_agrees_with_numpy(ragged, 15)
+    for case in ragged.cases:
+        assert names(case) == ["triangle", "triangle", None, "triangle"]
+        assert case["emulated"] == (case["dtype"] not in NATIVE_DTYPES)
+    assert_agrees_with_numpy(check(words, "--input", DATA / "momentum.safetensors"), 12)
+    assert check("--products library --dtype bf16 --shape 8").cases[0]["emulated"]
+
+
+@pytest.mark.skipif("avx2" not in CPU_FLAGS, reason="the CPU's own kernel needs AVX2")
+def test_the_cpus_kernel_gives_the_same_bits_on_any_number_of_threads():
+    def result(threads):
+        words = f"--shape 3x260x530 --steps 2 --products triangle --save out --threads {threads}"
+        return np.load(check(words).cases[0]["saved"]["output"])
+
+    assert np.array_equal(result(1), result(2))
 
 
 @needs_simulated_gpu

@@ -37,6 +37,14 @@ const ProductImplementation& wanted_for(Device& device, const Product& product, 
   return reason.empty() ? *row : table.front();
 }
 
+ProductPlan usual_plan(Device& device, const Product& product, std::optional<Products> wanted) {
+  const ProductImplementation& row = wanted ? wanted_for(device, product, *wanted)
+                                            : implementation_for(device.product_table(), product);
+  const std::vector<ProductPlan> plans = row.candidates(product);
+  if (plans.empty()) refuse(row.name, "the library has no algorithm for it");
+  return plans.front();
+}
+
 /// Times the ways to run one product, and checks the winner.
 class Race {
  public:
@@ -148,23 +156,23 @@ Tuning Tuner::plan_for(Device& device, const Case& c, const Input& input, bool m
   for (const Product& product : scratch.products())
     examples.insert_or_assign(product.role, product.with_stored_output());
 
-  const Products wanted = c.recurrence().products.value_or(Products::library);
-  for (const auto& [role, product] : examples) {
-    const std::vector<ProductPlan> plans = wanted_for(device, product, wanted).candidates(product);
-    if (plans.empty()) refuse(wanted, "the library has no algorithm for it");
-    plan.of(role) = plans.front();
-  }
-  if (std::ranges::count(plan.products, wanted, &ProductPlan::products) == 0)
-    refuse(wanted, "the standard variant has no symmetric products");
-  if (!measure) return tuning;
+  const std::optional<Products> wanted = c.recurrence().products;
+  for (const auto& [role, product] : examples) plan.of(role) = usual_plan(device, product, wanted);
+  if (wanted && !examples.empty() &&
+      std::ranges::count(plan.products, *wanted, &ProductPlan::products) == 0)
+    refuse(*wanted, "the standard variant has no symmetric products");
 
-  for (const auto& [role, product] : examples) {
-    const std::string key = key_of(c, device.info(), product);
-    if (!choices_.contains(key))
-      choices_.emplace(key, race(device, product, c.recurrence().products));
-    const Choice& choice = choices_.at(key);
-    plan.of(role) = choice.plan;
-    if (tuning.rejection.empty()) tuning.rejection = choice.rejection;
+  tuning.is_emulated = examples.empty() && device.emulates({.precision = spec.precision});
+  for (auto& [role, product] : examples) {
+    if (measure) {
+      const std::string key = key_of(c, device.info(), product);
+      if (!choices_.contains(key)) choices_.emplace(key, race(device, product, wanted));
+      const Choice& choice = choices_.at(key);
+      plan.of(role) = choice.plan;
+      if (tuning.rejection.empty()) tuning.rejection = choice.rejection;
+    }
+    product.plan = plan.of(role);
+    tuning.is_emulated |= device.emulates(product);
   }
   return tuning;
 }

@@ -8,7 +8,8 @@ namespace muonbench {
 
 struct Tuning {
   Plan plan{};
-  std::string rejection{};  ///< how an implementation failed, so that another took its place
+  std::string rejection{};   ///< how an implementation failed, so that another took its place
+  bool is_emulated = false;  ///< a product only reproduces the rounding of its precision
 };
 
 /// Chooses how our kernels carry out each product. It remembers what it has measured, so that

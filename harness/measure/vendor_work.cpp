@@ -19,14 +19,17 @@ std::shared_ptr<GuardedArray> random_array(Device& device, Storage type, Index c
   return array;
 }
 
-Work gemm_work(Device& device, Precision precision, Index side) {
+constexpr ProductPlan library_plan{.bands = 1};
+
+Work gemm_work(Device& device, Precision precision, Index side, ProductPlan plan = library_plan) {
   const Storage type = storage_of(precision);
   const auto matrices = random_array(device, type, 3 * side * side);
   const View all = View::dense(matrices->data(), type, {3, side, side});
   const Product product{.out = all.matrices(0, 1),
                         .left = all.matrices(1, 1),
                         .right = all.matrices(2, 1).transposed(),
-                        .precision = precision};
+                        .precision = precision,
+                        .plan = plan};
   device.multiply(product);
   return [&device, matrices, product] { device.multiply(product); };
 }
@@ -90,7 +93,10 @@ void warm_up(Device& device) {
 double Ceilings::gemm_tflops(Precision precision) {
   if (!gemm_tflops_.contains(precision)) {
     const Index side = device_->info().is_host ? 1536 : 8192;
-    const double seconds = best_time(*device_, gemm_work(*device_, precision, side));
+    double seconds = best_time(*device_, gemm_work(*device_, precision, side));
+    // A BLAS that does not know the processor can be far from its best.
+    if (device_->info().is_host)
+      seconds = std::min(seconds, best_time(*device_, gemm_work(*device_, precision, side, {})));
     gemm_tflops_[precision] = 2 * static_cast<double>(side * side * side) / seconds / 1e12;
   }
   return gemm_tflops_.at(precision);

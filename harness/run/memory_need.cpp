@@ -55,8 +55,10 @@ Cost device_cost(const Case& c, const DeviceInfo& device) {
   const auto workspace =
       c.is_matrix_optimizer() ? MatrixStep::workspace_bytes : NewtonSchulz::workspace_bytes;
   cost.scratch = real(workspace(spec, plan, device.side_multiple));
-  if (device.is_host && c.dtype != Precision::fp32)
-    cost.scratch += 3 * fp32 * real(plan.group * spec.shape.matrix_elements());
+  // Both operands packed, or for the library's 16-bit products widened, with the result.
+  if (device.is_host)
+    cost.scratch += (c.dtype == Precision::fp32 ? 2 : 3) * fp32 *
+                    real(plan.group * spec.shape.matrix_elements());
   return cost;
 }
 

@@ -13,6 +13,7 @@
 #include "kernels/cpu/multiply.hpp"
 #include "kernels/cpu/parallel.hpp"
 #include "kernels/cpu/scaling.hpp"
+#include "kernels/cpu/triangle.hpp"
 #include "kernels/cpu/update.hpp"
 
 namespace muonbench {
@@ -120,7 +121,7 @@ class CpuDevice final : public Device {
                    .cache_bytes = processor_.cache_bytes,
                    .libraries = {{"openblas", openblas_get_config()}}};
   std::vector<float> staging_;
-  ProductTable products_{cpu::library_products(staging_)};
+  ProductTable products_{cpu::library_products(staging_), cpu::triangle_products(staging_)};
   std::vector<double> partial_sums_;
   std::vector<std::byte> flush_;
 };

@@ -66,13 +66,8 @@ std::vector<ProductPlan> candidates(const Queue& queue, const Product& product) 
   return {plan(fills_gpu ? large : small), plan(fills_gpu ? small : large)};
 }
 
-// The masked part of a ragged tile is not counted, though the tensor cores go through it.
 double flops(const Product& product) {
-  const Index tile = tile_side(product.plan.algorithm);
-  const Index side = product.out.rows;
-  const Index on_diagonal = side / tile * tile * tile + (side % tile) * (side % tile);
-  return product.full_flops() * static_cast<double>(side * side + on_diagonal) /
-         static_cast<double>(2 * side * side);
+  return product.tiled_triangle_flops(tile_side(product.plan.algorithm));
 }
 
 template <class T, class Tile>

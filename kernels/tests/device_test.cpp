@@ -68,7 +68,8 @@ BOOST_AUTO_TEST_CASE(every_split_algorithm_and_grouping) {
 BOOST_AUTO_TEST_CASE(every_candidate_of_every_implementation) {
   for (Device* device : test_devices()) {
     int tried = 0;
-    for (const Case& c : cases_of("shape=140x170,3x75x41 dtype=fp32,bf16 variant=gram steps=2")) {
+    for (const Case& c :
+         cases_of("shape=140x290,3x75x41 dtype=fp32,tf32,bf16,fp16 variant=gram steps=2")) {
       const Input input = load(*c.input);
       const Product gram = BuiltinSubject(*device, c, input, {}).products().front();
       for (const ProductImplementation& row : device->product_table()) {
@@ -81,7 +82,7 @@ BOOST_AUTO_TEST_CASE(every_candidate_of_every_implementation) {
         }
       }
     }
-    BOOST_TEST((tried > 0 || device->product_table().size() == 1));
+    BOOST_TEST((tried > 0 || device->info().is_host));  // whose kernel needs AVX2
   }
 }
 
