@@ -10,6 +10,8 @@
 #define HAVE_LAPACK_CONFIG_H
 #include <lapacke.h>
 
+#include "reference/accelerator.hpp"
+#include "reference/gram_svd.hpp"
 #include "reference/transpose.hpp"
 
 // LAPACK is column-major, so it is handed each matrix as that matrix's transpose: its row-major
@@ -24,6 +26,24 @@ void check_lapack(lapack_int info, const char* routine) {
   if (info == LAPACK_WORK_MEMORY_ERROR) throw std::bad_alloc();
   if (info != 0) {
     throw std::runtime_error(std::string(routine) + " failed with code " + std::to_string(info));
+  }
+}
+
+/// What the accelerator makes of the work, if there is one and it takes it.
+template <class Method, class... Arguments>
+auto accelerated(Method method, const Arguments&... arguments) {
+  Accelerator* accelerator = Accelerator::current();
+  return accelerator == nullptr ? std::nullopt : (accelerator->*method)(arguments...);
+}
+
+void mirror_lower(Matrix& square) {
+  constexpr Index strip = 8;  // a cache line
+#pragma omp parallel for schedule(dynamic) if (square.rows > 256)
+  for (Index left = 0; left < square.rows; left += strip) {
+    for (Index row = left; row < square.rows; ++row) {
+      for (Index col = left; col < std::min(row, left + strip); ++col)
+        square(col, row) = square(row, col);
+    }
   }
 }
 
@@ -46,6 +66,7 @@ Matrix Matrix::transposed() const {
 }
 
 Matrix multiply(const Matrix& left, const Matrix& right, Transposed which) {
+  if (auto out = accelerated(&Accelerator::multiply, left, right, which)) return std::move(*out);
   const bool flip_left = which == Transposed::left;
   const bool flip_right = which == Transposed::right;
   Matrix out(flip_left ? left.cols : left.rows, flip_right ? right.rows : right.cols);
@@ -57,13 +78,14 @@ Matrix multiply(const Matrix& left, const Matrix& right, Transposed which) {
 }
 
 Matrix gram(const Matrix& m) {
-  Matrix out(m.rows, m.rows);
-  cblas_dsyrk(CblasRowMajor, CblasLower, CblasNoTrans, size(m.rows), size(m.cols), 1,
-              m.values.data(), size(m.cols), 0, out.values.data(), size(m.rows));
-  for (Index row = 0; row < m.rows; ++row) {
-    for (Index col = 0; col < row; ++col) out(col, row) = out(row, col);
+  std::optional<Matrix> out = accelerated(&Accelerator::multiply, m, m, Transposed::right);
+  if (!out) {
+    cblas_dsyrk(CblasRowMajor, CblasLower, CblasNoTrans, size(m.rows), size(m.cols), 1,
+                m.values.data(), size(m.cols), 0, out.emplace(m.rows, m.rows).values.data(),
+                size(m.rows));
   }
-  return out;
+  mirror_lower(*out);
+  return std::move(*out);
 }
 
 double dot(std::span<const double> a, std::span<const double> b) {
@@ -76,12 +98,30 @@ double dot(std::span<const double> a, std::span<const double> b) {
 double norm(std::span<const double> values) { return std::sqrt(dot(values, values)); }
 
 std::vector<double> symmetric_eigenvalues(Matrix symmetric) {
+  // Values from an accelerator can be checked only with their vectors.
+  if (auto pairs = accelerated(&Accelerator::eigenpairs, symmetric))
+    return std::move(pairs->values);
   const int n = size(symmetric.rows);
   std::vector<double> values(n);
   check_lapack(
       LAPACKE_dsyev(LAPACK_COL_MAJOR, 'N', 'L', n, symmetric.values.data(), n, values.data()),
       "dsyev");
   return values;
+}
+
+Eigenpairs eigenpairs(Matrix symmetric) {
+  if (auto pairs = accelerated(&Accelerator::eigenpairs, symmetric)) return std::move(*pairs);
+  const int n = size(symmetric.rows);
+  std::vector<double> values(n);
+  check_lapack(
+      LAPACKE_dsyevd(LAPACK_COL_MAJOR, 'V', 'L', n, symmetric.values.data(), n, values.data()),
+      "dsyevd");
+  return {std::move(values), std::move(symmetric)};
+}
+
+bool is_positive_definite(Matrix symmetric) {
+  const int n = size(symmetric.rows);
+  return LAPACKE_dpotrf(LAPACK_COL_MAJOR, 'L', n, symmetric.values.data(), n) == 0;
 }
 
 Matrix orthonormal_rows(Matrix wide) {
@@ -99,6 +139,17 @@ Matrix orthonormal_rows(Matrix wide) {
 }
 
 Svd decompose(Matrix m) {
+  constexpr Index least_side_that_gains = 32;
+  if (m.rows >= least_side_that_gains && m.rows <= m.cols) {
+    if (std::optional<Svd> svd = decompose_through_gram(m)) return std::move(*svd);
+  }
+  return decompose_directly(std::move(m));
+}
+
+Svd decompose_directly(Matrix m) {
+  if (m.rows <= m.cols) {
+    if (auto svd = accelerated(&Accelerator::decompose, m)) return std::move(*svd);
+  }
   const Index k = std::min(m.rows, m.cols);
   Svd svd{Matrix(m.rows, k), std::vector<double>(k), Matrix(k, m.cols)};
   // M^T = V S U^T, so LAPACK's U is our Vt and its Vt is our U.

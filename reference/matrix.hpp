@@ -40,6 +40,14 @@ double norm(std::span<const double> values);
 
 /// In ascending order.
 std::vector<double> symmetric_eigenvalues(Matrix symmetric);
+
+struct Eigenpairs {
+  std::vector<double> values;  ///< ascending
+  Matrix vectors;              ///< one in each row
+};
+Eigenpairs eigenpairs(Matrix symmetric);
+bool is_positive_definite(Matrix symmetric);
+
 /// An orthonormal basis of the rows of a wide matrix; a Gaussian one gives a uniform choice.
 Matrix orthonormal_rows(Matrix wide);
 
@@ -53,6 +61,9 @@ struct Svd {
   [[nodiscard]] Matrix with_values(std::span<const double> values) const;
 };
 
+/// By the fastest way that is accurate for this matrix.
 Svd decompose(Matrix m);
+/// By bidiagonalisation, which is accurate for any.
+Svd decompose_directly(Matrix m);
 
 }  // namespace muonbench::reference

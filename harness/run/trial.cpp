@@ -10,6 +10,7 @@
 #include "harness/subjects/summed.hpp"
 #include "harness/support/interrupt.hpp"
 #include "harness/support/stopwatch.hpp"
+#include "harness/verify/gpu_reference.hpp"
 #include "kernels/support/errors.hpp"
 #include "reference/program.hpp"
 
@@ -188,16 +189,25 @@ void Trial::compute() {
   const Case& c = *case_;
   result_.fingerprint = bench_->fingerprint_of(c);
   bench_->get_ready(c);
+  bool any_emulated = false;
   for (auto reported = result_.parts.begin(); std::vector<PlannedPart>& parts : groups_) {
     for (auto& [part, plan] : parts) {
       if (c.implementation->is_ours() && part.orthogonalises()) {
         const Tuning tuning = bench_->plan_for(part, loaded_->input());
         reported->plan = plan = tuning.plan;
         if (!tuning.rejection.empty()) result_.verdict.warn("products_rejected", tuning.rejection);
+        any_emulated |= tuning.is_emulated;
+        result_.emulated = any_emulated;
       }
       ++reported;
     }
+    loaded_->input();  // generators multiply too, and an input must not depend on --reference
+    const GpuReference reference(c);
     compute_group(parts);
+    if (!reference.failure().empty()) {
+      result_.verdict.warn("reference_fallback",
+                           reference.failure() + "; the host computed the reference instead");
+    }
   }
   result_.tuned = bench_->tunes(c);
   if (!c.input->model) result_.plan = result_.parts.front().plan;

@@ -236,6 +236,8 @@ std::vector<SweepOption> make_table() { return {
    settings_field(SETTING(routing.min_side), in_digits(whole(1, longest_run)), scopes::has_fallback)},
   {"memory-budget", "SIZE", "the most device memory that a case may take (all that is free)", scopes::all, run_only,
    settings_field(SETTING(memory_budget), number(byte_count))},
+  {"reference", "PLACE", "where the fp64 reference is computed: " + listed(reference_names) + " (auto)", scopes::newton_schulz, to_verify,
+   {APPLY(s.settings.reference = row_named(reference_names, "place", v).value)}},
   {"max-orthogonality-error", "X", "fail a case above this", scopes::newton_schulz_alone, to_verify,
    {APPLY(s.settings.limits.orthogonality_error = at_least_zero(v))}},
   {"max-polar-error", "X", "fail a case above this", scopes::newton_schulz_alone, to_verify,

@@ -14,6 +14,13 @@ enum class Cache : std::uint8_t { cold, warm };
 inline constexpr auto cache_names =
     std::to_array<Named<Cache>>({{"cold", Cache::cold}, {"warm", Cache::warm}});
 
+/// Where the fp64 reference is computed.
+enum class ReferencePlace : std::uint8_t { automatic, cpu, cuda };
+inline constexpr auto reference_names =
+    std::to_array<Named<ReferencePlace>>({{"auto", ReferencePlace::automatic},
+                                          {"cpu", ReferencePlace::cpu},
+                                          {"cuda", ReferencePlace::cuda}});
+
 struct AccuracyLimits {
   std::optional<double> orthogonality_error;
   std::optional<double> polar_error;
@@ -47,6 +54,7 @@ struct Settings {
   RoutingRules routing;
   std::optional<double> memory_budget;
 
+  ReferencePlace reference = ReferencePlace::automatic;
   AccuracyLimits limits;
   TimingSettings timing;
 

@@ -1,14 +1,14 @@
 # The CUDA back end is a module that the program loads only when it is wanted: linking cuBLASLt
 # would slow every start, and stop the program where the toolkit is absent.
-set(host_sources bands.cpp cuda_device.cpp gemm.cpp module.cpp nvml.cpp)
+set(host_sources bands.cpp cuda_device.cpp gemm.cpp module.cpp nvml.cpp seam.cpp)
 set(gpu_sources convert.cu hold.cu mirror.cu momentum.cu reduce.cu tiles.cu triangle.cu update.cu)
 
-set_source_files_properties(module.cpp PROPERTIES
+set_source_files_properties(seam.cpp PROPERTIES
   COMPILE_DEFINITIONS MUONBENCH_SEAM_ID="${MUONBENCH_SEAM_ID}")
 
 function(add_device_module name)
   add_library(${name} MODULE ${ARGN})
-  target_link_libraries(${name} PRIVATE muonbench_options CUDA::cublasLt ${CMAKE_DL_LIBS})
+  target_link_libraries(${name} PRIVATE muonbench_options)
   target_link_options(${name} PRIVATE LINKER:--no-undefined LINKER:-Bsymbolic)
   set_target_properties(${name} PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
@@ -17,6 +17,13 @@ function(add_device_module name)
 endfunction()
 
 add_device_module(muonbench_cuda ${host_sources} ${gpu_sources})
+target_link_libraries(muonbench_cuda PRIVATE CUDA::cublasLt ${CMAKE_DL_LIBS})
+
+# --reference cuda has a module of its own, since cuSOLVER is large and some toolkits lack it.
+if(TARGET CUDA::cusolver)
+  add_device_module(muonbench_cuda_fp64 fp64_algebra.cpp seam.cpp)
+  target_link_libraries(muonbench_cuda_fp64 PRIVATE CUDA::cublas CUDA::cusolver CUDA::cudart_static)
+endif()
 
 if(NOT BUILD_TESTING)
   return()
@@ -48,6 +55,10 @@ set_target_properties(muonbench_sim PROPERTIES CXX_VISIBILITY_PRESET hidden)
 
 add_device_module(muonbench_cuda_sim ${CMAKE_CURRENT_BINARY_DIR}/triangle.cu.cpp)
 target_link_libraries(muonbench_cuda_sim PRIVATE muonbench_sim)
+if(TARGET CUDA::cusolver)
+  target_sources(muonbench_cuda_sim PRIVATE fp64_algebra.cpp sim/fp64_libraries.cpp)
+  target_link_libraries(muonbench_cuda_sim PRIVATE ${LAPACKE_LIBRARY})
+endif()
 
 include(tests/PlantFaults.cmake)
 add_unit_tests(sim_tests tests/sim_test.cpp tests/tensor_core_test.cpp tests/triangle_test.cpp

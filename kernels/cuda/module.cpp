@@ -2,8 +2,6 @@
 
 #include "kernels/cuda/cuda_device.hpp"
 
-const char* muonbench_module_seam() { return MUONBENCH_SEAM_ID; }
-
 muonbench::Device* muonbench_module_open(int ordinal, void* stream, char* error,
                                          std::size_t error_size) {
   return muonbench::made_or_null([&] { return muonbench::cuda::make_device(ordinal, stream); },

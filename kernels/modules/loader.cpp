@@ -32,6 +32,12 @@ fs::path find_module(const std::string& module, const std::string& needs) {
   throw DeviceError("this build has no " + file + "; build it where " + needs + " is installed");
 }
 
+// Asking for the driver first spares a machine without one the loading of NVIDIA's libraries.
+void require_driver(const std::string& kind) {
+  if (kind == "cuda" && dlopen("libcuda.so.1", RTLD_LAZY) == nullptr)
+    throw DeviceError("no NVIDIA driver is installed (libcuda.so.1 was not found)");
+}
+
 }  // namespace
 
 // Modules are never unloaded, since their libraries' exit handlers are in them.
@@ -51,12 +57,17 @@ void* module_function(const std::string& module, const char* function, const std
 
 std::unique_ptr<Device> open_device(const std::string& kind, int ordinal, void* stream) {
   if (kind == "cpu") return make_cpu_device();
-  // Asking for the driver first spares a machine without one the loading of cuBLASLt.
-  if (kind == "cuda" && dlopen("libcuda.so.1", RTLD_LAZY) == nullptr)
-    throw DeviceError("no NVIDIA driver is installed (libcuda.so.1 was not found)");
+  require_driver(kind);
   const std::string module = kind == "cuda" ? "cuda" : "cuda_sim";
   return make_with<decltype(muonbench_module_open)>(
       module_function(module, "muonbench_module_open", "the CUDA toolkit"), ordinal, stream);
+}
+
+std::unique_ptr<Fp64Algebra> open_fp64_algebra(const std::string& kind, int ordinal) {
+  require_driver(kind);
+  const std::string module = kind == "cuda" ? "cuda_fp64" : "cuda_sim";
+  return make_with<decltype(muonbench_module_fp64)>(
+      module_function(module, "muonbench_module_fp64", "cuSOLVER"), ordinal);
 }
 
 }  // namespace muonbench

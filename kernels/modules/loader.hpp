@@ -5,6 +5,7 @@
 #include <string>
 
 #include "kernels/device.hpp"
+#include "kernels/fp64_algebra.hpp"
 
 namespace muonbench {
 
@@ -25,5 +26,7 @@ auto make_with(void* factory, Arguments... arguments) {
 /// stream of its own. Throws DeviceError, with the cause, where there is no such device.
 std::unique_ptr<Device> open_device(const std::string& kind, int ordinal = 0,
                                     void* stream = nullptr);
+/// Likewise, for "cuda" or "cuda-sim".
+std::unique_ptr<Fp64Algebra> open_fp64_algebra(const std::string& kind, int ordinal);
 
 }  // namespace muonbench

@@ -7,6 +7,7 @@
 namespace muonbench {
 class Collectives;
 class Device;
+class Fp64Algebra;
 
 /// The body of a factory: what `make` gives, or null with the cause written to `error`.
 template <class Make>
@@ -21,7 +22,7 @@ auto* made_or_null(Make make, char* error, std::size_t error_size) {
 
 }  // namespace muonbench
 
-// What a back end that is loaded at run time exports: the first function, and one factory. The
+// What a back end that is loaded at run time exports: the first function, and its factories. The
 // seams are private and may change, so the loader refuses a module that was built against other
 // headers.
 extern "C" {
@@ -32,6 +33,8 @@ extern "C" {
 [[gnu::visibility("default")]] muonbench::Device* muonbench_module_open(int ordinal, void* stream,
                                                                         char* error,
                                                                         std::size_t error_size);
+[[gnu::visibility("default")]] muonbench::Fp64Algebra* muonbench_module_fp64(
+    int ordinal, char* error, std::size_t error_size);
 [[gnu::visibility("default")]] muonbench::Collectives* muonbench_module_join(
     char* error, std::size_t error_size);
 }

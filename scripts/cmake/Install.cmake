@@ -24,7 +24,7 @@ if(BUILD_TESTING)
 endif()
 
 set(modules "")
-foreach(module muonbench_cuda muonbench_mpi)
+foreach(module muonbench_cuda muonbench_cuda_fp64 muonbench_mpi)
   if(TARGET ${module})
     list(APPEND modules ${module})
   endif()

@@ -1,6 +1,5 @@
 #include <array>
 #include <cstdint>
-#include <iostream>
 
 #include <cublasLt.h>
 
@@ -118,15 +117,8 @@ struct Call {
   }
 };
 
-cublasStatus_t library_call(const char* name, const std::function<void()>& body) {
-  if (failure_injected(name)) return CUBLAS_STATUS_EXECUTION_FAILED;
-  try {
-    body();
-    return CUBLAS_STATUS_SUCCESS;
-  } catch (const Misuse& misuse) {
-    std::cerr << "simulated " << name << ": " << misuse.what() << '\n';
-    return CUBLAS_STATUS_INVALID_VALUE;
-  }
+cublasStatus_t lt_call(const char* name, const std::function<void()>& body) {
+  return library_call(name, body) ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_EXECUTION_FAILED;
 }
 
 }  // namespace
@@ -137,11 +129,11 @@ using sim::require;
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 cublasStatus_t cublasLtCreate(cublasLtHandle_t* handle) {
-  return sim::library_call(__func__, [&] { *handle = new cublasLtContext; });
+  return sim::lt_call(__func__, [&] { *handle = new cublasLtContext; });
 }
 
 cublasStatus_t cublasLtDestroy(cublasLtHandle_t handle) {
-  return sim::library_call(__func__, [&] { delete handle; });
+  return sim::lt_call(__func__, [&] { delete handle; });
 }
 
 // An algorithm remembers the alignments that it was promised. The first works only in place.
@@ -150,7 +142,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
     cublasLtMatrixLayout_t /*b*/, cublasLtMatrixLayout_t /*c*/, cublasLtMatrixLayout_t /*d*/,
     cublasLtMatmulPreference_t preference, int wanted, cublasLtMatmulHeuristicResult_t* results,
     int* found) {
-  return sim::library_call(__func__, [&] {
+  return sim::lt_call(__func__, [&] {
     const auto preferred = [&](cublasLtMatmulPreferenceAttributes_t name) {
       return sim::attribute<std::uint32_t>(cublasLtMatmulPreferenceGetAttribute, preference, name);
     };
@@ -173,7 +165,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
 cublasStatus_t cublasLtMatmulAlgoCapGetAttribute(const cublasLtMatmulAlgo_t* algorithm,
                                                  cublasLtMatmulAlgoCapAttributes_t name,
                                                  void* value, size_t size, size_t* written) {
-  return sim::library_call(__func__, [&] {
+  return sim::lt_call(__func__, [&] {
     require(name == CUBLASLT_ALGO_CAP_OUT_OF_PLACE_RESULT_SUPPORT && size == sizeof(std::int32_t),
             "an unknown capability");
     *static_cast<std::int32_t*>(value) = algorithm->data[sim::in_place_only] == 0 ? 1 : 0;
@@ -188,7 +180,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
                               cublasLtMatrixLayout_t d_layout,
                               const cublasLtMatmulAlgo_t* algorithm, void* workspace,
                               size_t workspace_bytes, cudaStream_t stream) {
-  return sim::library_call(__func__, [&] {
+  return sim::lt_call(__func__, [&] {
     const auto setting = [&](cublasLtMatmulDescAttributes_t name) {
       return sim::attribute<std::int32_t>(cublasLtMatmulDescGetAttribute, operation, name);
     };

@@ -33,6 +33,8 @@ bool failure_injected(const std::string& name);
 
 /// Runs the body of one API function, and turns a Misuse into its error code and a message.
 cudaError_t runtime_call(const char* name, const std::function<void()>& body);
+/// The same for a library, which has no way to give a message and so prints it. True for success.
+bool library_call(const char* name, const std::function<void()>& body);
 
 inline constexpr std::size_t memory_capacity = std::size_t{2} << 30U;
 /// Null when the memory is used up.

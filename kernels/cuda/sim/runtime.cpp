@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <iostream>
 #include <map>
 #include <optional>
 #include <set>
@@ -76,6 +77,17 @@ cudaError_t runtime_call(const char* name, const std::function<void()>& body) {
     return fail(cudaErrorInvalidValue, misuse.what());
   } catch (const std::bad_alloc&) {
     return fail(cudaErrorMemoryAllocation, "out of memory");
+  }
+}
+
+bool library_call(const char* name, const std::function<void()>& body) {
+  if (failure_injected(name)) return false;
+  try {
+    body();
+    return true;
+  } catch (const Misuse& misuse) {
+    std::cerr << "simulated " << name << ": " << misuse.what() << '\n';
+    return false;
   }
 }
 
