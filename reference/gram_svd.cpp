@@ -1,7 +1,6 @@
 #include "reference/gram_svd.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 #include "reference/spot_checks.hpp"
 
@@ -38,12 +37,13 @@ std::optional<Svd> decompose_through_gram(const Matrix& wide) {
   for (Index i = 0; i < side / 2; ++i) std::ranges::swap_ranges(ut.row(i), ut.row(side - 1 - i));
   Svd svd{ut.transposed(), std::vector<double>(side), multiply(ut, wide)};
   // A row's length gives a small singular value more accurately than the eigenvalue's root does.
-  double before = HUGE_VAL;
+#pragma omp parallel for if (wide.values.size() > 1 << 16)
   for (Index i = 0; i < side; ++i) {
-    const double length = norm(svd.vt.row(i));
+    const double length = svd.s[i] = norm(svd.vt.row(i));
     for (double& entry : svd.vt.row(i)) entry *= 1 / length;
-    svd.s[i] = before = std::min(before, length);  // equal values may be a rounding out of order
   }
+  // Equal values may have come out a rounding out of order.
+  for (Index i = 1; i < side; ++i) svd.s[i] = std::min(svd.s[i], svd.s[i - 1]);
   if (!(distance_from_orthonormal(svd.vt) <= most_vector_error)) return std::nullopt;
   return svd;
 }

@@ -25,13 +25,16 @@ void measure_spectrum(const Matrix& result, Accuracy& accuracy) {
 // U is square, so multiplying by its transpose keeps every distance.
 Projection::Projection(const Svd& basis, const Matrix& result) : along(basis.s.size()) {
   Matrix rotated = multiply(basis.u, result, Transposed::left);
+  std::vector<double> rest(rotated.rows);
+#pragma omp parallel for if (rotated.values.size() > 1 << 16)
   for (Index i = 0; i < rotated.rows; ++i) {
     const std::span<double> row = rotated.row(i);
     const std::span<const double> v = basis.vt.row(i);
     const double part = along[i] = dot(row, v);
     for (std::size_t j = 0; j < row.size(); ++j) row[j] -= part * v[j];
+    rest[i] = norm(row);
   }
-  across = norm(rotated.values);
+  across = norm(rest);
 }
 
 double Projection::distance_to(std::span<const double> values) const {

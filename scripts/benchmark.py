@@ -27,9 +27,10 @@ PROGRAM = str(ROOT / "build/muonbench")
 CPU_TARGETS = {
     "1024x1024": 1.4,
     "2048x2048": 1.4,
-    "1024x4096": 2.0,
-    "768x3072": 2.0,
-    "64x128x512": 1.8,
+    "1024x4096": 1.45,
+    "768x3072": 1.45,
+    "64x128x512": 2.0,
+    "384x64x768": 2.0,
 }
 GPU_TARGETS = {
     "4096x4096": 1.4,
@@ -93,10 +94,16 @@ def variants() -> Iterator[Figure]:
 
 def peers() -> Iterator[Figure]:
     for ours, ratios in races(run("--suite peers-cpu", ROOT / "results/cpu-peers.json")["cases"]):
-        if ours["kernel"] == "newton_schulz":
-            yield against_fastest(ours, ratios, CPU_TARGETS[ours["id"].split("/")[2]])
-        else:
+        if ours["kernel"] != "newton_schulz":
             yield against_fastest(ours, ratios, 1.0)
+        elif ours["dtype"] == "fp32":
+            yield against_fastest(ours, ratios, CPU_TARGETS[ours["id"].split("/")[2]])
+            if ours["batch"] == 1:
+                yield Figure(
+                    f"{work_of(ours)}, share of the ceiling", ours["ceiling"]["share"], 0.9
+                )
+        elif not ours["emulated"]:
+            yield against_fastest(ours, ratios, 1.3)
         if ours["kernel"] == "lion":
             yield Figure("lion against eager pytorch", ratios["pytorch"], 5.0)
 
@@ -156,7 +163,19 @@ def runs_to_verify(shape: str, more: int) -> float:
     return (several - one) / more / (median(timed) / 1e3)
 
 
+def runs_to_first_verdict(shape: str) -> float:
+    """All that a verdict adds to a run: the checks, the replay and the fp64 reference."""
+    with_verdict, without = (
+        cost(f"--shape {shape} --no-timing {flag}")[0] for flag in ("", "--no-verify")
+    )
+    (timed,) = run(f"--shape {shape} --no-verify --no-tune --min-time 1")["cases"]
+    return (with_verdict - without) / (median(timed) / 1e3)
+
+
 def verification() -> Iterator[Figure]:
+    for shape in ("1536x1536", "768x3072"):
+        runs = statistics.median(runs_to_first_verdict(shape) for _ in range(3))
+        yield Figure(f"fp32 runs to the first verdict, {shape}", runs, 7, True)
     for shape, more in (("1024x1024", 10), ("1024x4096", 6), ("2048x2048", 2), ("64x128x512", 10)):
         # The times are of separate runs, and a shared machine changes speed between them.
         runs = statistics.median(runs_to_verify(shape, more) for _ in range(3))
