@@ -109,9 +109,9 @@ def peers() -> Iterator[Figure]:
 
 
 def model() -> Iterator[Figure]:
-    flags = "--model gpt2-small --impl builtin,pytorch,pytorch-compiled"
+    flags = "--model gpt2-small --impl builtin,pytorch,pytorch-gram"
     report = run(
-        f"{flags} --iterations 1 --min-time 20 --max-time 30", ROOT / "results/cpu-gpt2-small.json"
+        f"{flags} --iterations 1 --min-time 8 --max-time 12", ROOT / "results/cpu-gpt2-small.json"
     )
     for ours, ratios in races(report["cases"]):
         yield against_fastest(ours, ratios, 1.7)

@@ -124,7 +124,7 @@ def test_the_gram_peer_passes_as_the_gram_variant():
     assert outcome.statuses == ["pass"] * 24, outcome.err
     assert {case["variant"] for case in outcome.cases} == {"gram"}
     both = check("--kernel ns,lion --shape 16x48 --steps 2 --impl pytorch-gram")
-    assert both.statuses == ["pass", "skipped"], both.err
+    assert both.statuses == ["pass"] * 2, both.err
 
 
 def test_each_compiler_has_a_compile_cache_of_its_own(monkeypatch):

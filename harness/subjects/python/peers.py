@@ -287,6 +287,4 @@ def pytorch_unfused(*arrays: Any, **case: Any) -> Tensor | None:
 
 
 def pytorch_gram(*arrays: Any, **case: Any) -> Tensor | None:
-    if "coefficients" not in case:
-        raise NotImplementedError("pytorch-gram has only Newton-Schulz and Muon")
-    return run("gram", arrays, case)
+    return run("gram" if "coefficients" in case else "fused", arrays, case)
