@@ -47,7 +47,7 @@ Command export_command() {
           {"export checkpoint.pt --out momentum.safetensors",
            "export optimizer.pt --model model.pt --out momentum.safetensors",
            "export gradients.pt --all --out gradients.safetensors"},
-          {{"CHECKPOINT", "CHECKPOINT",
+          {{"CHECKPOINT", "PATH",
             "a torch.save file, a distributed checkpoint's folder, or a .npz", "Options", true},
            {"out", "FILE", "the .safetensors file to write"},
            {"model", "FILE", "the model's state, for the names, if it was saved apart"},

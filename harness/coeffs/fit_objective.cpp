@@ -62,10 +62,10 @@ std::vector<double> FitObjective::errors_of(const Schedule& schedule) const {
 }
 
 // A penalty and not a constraint, since a rival with less margin than a fit must keep can be out of
-// reach. It starts 1% under the ceiling, and at the ceiling it costs as much as 10% of the mean.
+// reach. It starts 0.2% under the ceiling, and at the ceiling it costs as much as 4% of the mean.
 double FitObjective::operator()(const Schedule& schedule) const {
-  constexpr double onset = 0.99;
-  constexpr double steepness = 1000;
+  constexpr double onset = 0.998;
+  constexpr double steepness = 1e4;
   const std::vector<double> errors = errors_of(schedule);
   double penalty = 0;
   for (const auto& [members, total_error] : ceilings_)
