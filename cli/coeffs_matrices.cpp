@@ -100,7 +100,8 @@ class Study {
   Study(const Arguments& arguments, const Sweep& sweep)
       : choices(possible_choices(sweep, arguments)),
         rules(rules_from(arguments, sweep)),
-        destinations(coeffs_destinations(arguments, sweep.files)) {
+        destinations(coeffs_destinations(arguments, sweep.files)),
+        wants_figure_(arguments.has("svg") || arguments.has("html")) {
     coeffs::SampleSize size{.checked = count_from(arguments, "check")};
     size.matrices =
         count_from(arguments, "sample").value_or(std::max(size.matrices, size.checked.value_or(0)));
@@ -120,6 +121,7 @@ class Study {
   }
 
   void write_figure(const coeffs::Ranking& ranking, const std::string& findings) {
+    if (!wants_figure_) return;
     destinations.write("svg", figure_svg(ranking, sample));
     destinations.write("html", figure_page(ranking, sample, findings, origin.command));
   }
@@ -132,6 +134,7 @@ class Study {
   coeffs::Sample sample;
 
  private:
+  bool wants_figure_;
   Devices devices_;
 };
 

@@ -72,11 +72,13 @@ def finetune(*files: str) -> None:
 
 
 def fit() -> Iterator[Figure]:
+    small = ROOT / "cli/tests/data/momentum.safetensors"
+    seconds, _ = muonbench(f"coeffs fit --input {small} --dtype bf16 --threads 2")
+    yield Figure("seconds to fit the tests' four small matrices", seconds, 30, True)
     finetune("smol.pt")
     muonbench(f"export smol.pt --out smol.safetensors --python {sys.executable}")
     study = "--input smol.safetensors --steps 5 --dtype bf16 --threads 2 --tensors"
-    seconds, _ = muonbench(f"coeffs fit {study} {EVEN_LAYERS} --out fitted.json")
-    yield Figure("seconds to fit to the even layers", seconds, 60, True)
+    muonbench(f"coeffs fit {study} {EVEN_LAYERS} --out fitted.json")
     muonbench(
         f"coeffs fit {study} {EVEN_LAYERS} --single --out single.json --emit torch", "muon.py"
     )

@@ -19,6 +19,7 @@ from conftest import (
     gaussian,
     muonbench,
     needs_pytorch,
+    needs_simulated_gpu,
     newton_schulz,
     read_safetensors,
     write_safetensors,
@@ -313,9 +314,42 @@ def test_the_figure_draws_the_rankings_errors_on_a_log_scale(layers):
     assert Path("f.svg").read_text() in page and "Recommended in bf16" in page
 
 
+def test_a_set_has_one_colour_in_every_row_of_the_figure(layers):
+    found("rank --input layers.st --dtype fp32,bf16 --svg f.svg")
+    groups = ET.parse("f.svg").findall(".//g[title]", SVG)
+    pairs = {(group.find("title", SVG).text, group.find("path", SVG).get("stroke")) for group in groups}
+    assert len(dict(pairs)) == len(set(dict(pairs).values())) == len(pairs) < len(groups)
+
+
 def test_the_figure_of_a_fit_follows_each_step(layers):
     found("fit --input layers.st --steps 4 --svg f.svg")
     assert len(curves_in("f.svg")["fitted"]) == 4 and "held_out" not in curves_in("f.svg")
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "--steps 0",
+        "--steps 200 --only --coeffs cubic",
+        "--steps 1:14 --only --coeffs polar_express",
+        "--steps 4 --dtype fp32,fp16 --normalize none,aol --input rank:1",
+    ],
+)
+def test_any_ranking_has_a_figure_whose_places_are_numbers(words):
+    assert muonbench(f"coeffs rank --shape 8x12 --svg f.svg {words}").code in (0, 1)
+    places = [value for part in ET.parse("f.svg").iter() for value in part.attrib.values()]
+    assert curves_in("f.svg") and not any("nan" in p or "inf" in p for p in places)
+
+
+@needs_simulated_gpu
+def test_unfused_arithmetic_runs_on_a_gpu_too():
+    words = "rank --shape 20x36 --dtype bf16 --steps 7 --only --coeffs polar_express"
+    on_cpu, on_gpu = (
+        found(f"{words} --arithmetic unfused --device {device}")["best"][0]["polar_error"]
+        for device in ("cpu", "cuda-sim")
+    )
+    assert on_gpu == pytest.approx(on_cpu, rel=0.1)
+    assert on_gpu > 1.3 * found(words)["best"][0]["polar_error"]
 
 
 def test_names_stay_text_in_the_figure_and_what_blows_up_is_left_off():

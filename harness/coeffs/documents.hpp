@@ -5,7 +5,8 @@
 #include "harness/coeffs/fit.hpp"
 #include "harness/coeffs/profile.hpp"
 
-// The lab's findings as JSON. docs/choosing-coefficients.md lists the fields.
+// The lab's findings as JSON. docs/coefficient-sets.md and docs/choosing-coefficients.md list the
+// fields.
 
 namespace muonbench::coeffs {
 

@@ -115,7 +115,8 @@ std::string label_of(const std::string& name) {
 }
 
 // A gap is left where a set cannot be recommended.
-std::string error_curve(const Curve& curve, const Style& style, const Axis& x, const Axis& y) {
+std::string error_curve(const Curve& curve, const Axis& x, const Axis& y) {
+  const Style& style = styles.at(curve.style);
   std::string path;
   std::string markers;
   for (int before = -2; const ErrorPoint& p : curve.points) {
@@ -128,7 +129,8 @@ std::string error_curve(const Curve& curve, const Style& style, const Axis& x, c
       xml_text(curve.name), path, style.colour, markers);
 }
 
-std::string error_band(const Curve& curve, const Style& style, const Axis& x, const Axis& y) {
+std::string error_band(const Curve& curve, const Axis& x, const Axis& y) {
+  const Style& style = styles.at(curve.style);
   std::string path;
   for (const ErrorPoint* before = nullptr; const ErrorPoint& p : curve.points) {
     const bool is_joined = before != nullptr && before->steps + 1 == p.steps;
@@ -168,9 +170,9 @@ std::string error_panel(const Comparison& comparison) {
     svg += line(left_panel.low, y.at(error), left_panel.high, y.at(error)) +
            tick_label(left_panel.low - 6, y.at(error) + 4, "end", error, y);
   }
-  const std::vector<Curve>& curves = comparison.curves;
-  for (std::size_t i = 0; i < curves.size(); ++i) svg += error_band(curves[i], styles.at(i), x, y);
-  for (std::size_t i = curves.size(); i-- > 0;) svg += error_curve(curves[i], styles.at(i), x, y);
+  for (const Curve& curve : comparison.curves) svg += error_band(curve, x, y);
+  for (auto curve = comparison.curves.rbegin(); curve != comparison.curves.rend(); ++curve)
+    svg += error_curve(*curve, x, y);  // the first on top
   return svg + frame(x, y);
 }
 
@@ -222,8 +224,8 @@ std::string response_panel(const Comparison& comparison) {
   for (const double s : x.ticks()) svg += tick_label(x.at(s), bottom + 18, "middle", s, x);
   const double pitch = (bottom - top) / static_cast<double>(comparison.curves.size());
   for (std::size_t i = 0; const Curve& curve : comparison.curves) {
-    const double start = top + pitch * static_cast<double>(i);
-    const Style& style = styles.at(i++);
+    const double start = top + pitch * static_cast<double>(i++);
+    const Style& style = styles.at(curve.style);
     const double peak = reference::image(curve.response, x.values).high;
     const Axis y{{0, std::clamp(peak, 1.3, reference::blow_up_factor)},
                  {start + pitch, start + 18}};

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <numeric>
+#include <set>
 
 #include <fmt/core.h>
 
@@ -11,6 +12,7 @@ namespace {
 using Standings = std::vector<const Standing*>;
 
 constexpr int usual_steps = 5;
+constexpr int most_steps_followed = 32;  // each point of the way is estimated from the start
 
 ErrorPoint point_of(int steps, std::vector<double> errors, bool is_estimate) {
   std::ranges::sort(errors);
@@ -87,6 +89,21 @@ std::vector<Standings> sets_to_draw(const Standings& field, const Sample& sample
   return sets;
 }
 
+// A set keeps its style from one comparison to the next, as far as there are enough.
+void assign_styles(std::vector<Comparison>& comparisons) {
+  std::map<std::string, std::size_t> usual;
+  for (Comparison& comparison : comparisons) {
+    std::set<std::size_t> free;
+    for (std::size_t style = 0; style < most_curves; ++style) free.insert(style);
+    std::vector<Curve*> waiting;
+    for (Curve& curve : comparison.curves) {
+      curve.style = usual.try_emplace(curve.name, usual.size()).first->second;
+      if (free.erase(curve.style) == 0) waiting.push_back(&curve);
+    }
+    for (Curve* curve : waiting) curve->style = free.extract(free.begin()).value();
+  }
+}
+
 }  // namespace
 
 std::vector<Comparison> comparisons_of(const Ranking& ranking, const Sample& sample) {
@@ -96,7 +113,8 @@ std::vector<Comparison> comparisons_of(const Ranking& ranking, const Sample& sam
     if (s.is_sound() && s.sets.empty()) field.push_back(&s);
   }
   const bool is_part_way = std::ranges::all_of(ranking.standings, [&](const Standing& s) {
-    return s.choice.steps() == ranking.standings.front().choice.steps();
+    const int steps = s.choice.steps();
+    return steps <= most_steps_followed && steps == ranking.standings.front().choice.steps();
   });
 
   std::vector<Comparison> comparisons;
@@ -115,6 +133,7 @@ std::vector<Comparison> comparisons_of(const Ranking& ranking, const Sample& sam
                                  values.begin() + matrix.rank);
     }
   }
+  assign_styles(comparisons);
   return comparisons;
 }
 
