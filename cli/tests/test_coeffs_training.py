@@ -317,7 +317,9 @@ def test_the_figure_draws_the_rankings_errors_on_a_log_scale(layers):
 def test_a_set_has_one_colour_in_every_row_of_the_figure(layers):
     found("rank --input layers.st --dtype fp32,bf16 --svg f.svg")
     groups = ET.parse("f.svg").findall(".//g[title]", SVG)
-    pairs = {(group.find("title", SVG).text, group.find("path", SVG).get("stroke")) for group in groups}
+    pairs = {
+        (group.find("title", SVG).text, group.find("path", SVG).get("stroke")) for group in groups
+    }
     assert len(dict(pairs)) == len(set(dict(pairs).values())) == len(pairs) < len(groups)
 
 

@@ -225,6 +225,7 @@ def test_the_page_draws_itself_in_a_browser(tmp_path):
 
     curve = {"polar_error": [0.9, 0.8, None, 0.6, 0.5], "method_error": None}
     rows = [way("quick", 1, 0.5, by_step=curve), way("beaten", 3, 0.4), way(NASTY, 2, 0.1)]
+    rows.append({**way("wild", 1, 1e24), "status": "diverged"})
     save("a.json", [*rows, case("model", **MODEL), {"id": "bare", "status": "pass"}])
     save("b.json", rows[:1], devices=[OTHER_CPU])
     muonbench("report a.json b.json --html r.html")
@@ -240,8 +241,10 @@ def test_the_page_draws_itself_in_a_browser(tmp_path):
     cards = dict(re.findall(r'<section class="card" id="(\w+)">(.*?)</section>', page, re.DOTALL))
     assert cards["accuracyByTime"].count("ring best") == 3
     assert cards["errorByStep"].count('class="point"') == 10
+    assert "wild" not in cards["errorByStep"] + cards["accuracyByTime"]
+    assert "diverged are left off" in cards["errorByStep"]
     assert cards["timeByShape"].count("<h3>") == cards["roofline"].count("<h3>") == 2
-    assert cards["cases"].count('<tr class="case') == 6 and "Xeon" in cards["machines"]
+    assert cards["cases"].count('<tr class="case') == 7 and "Xeon" in cards["machines"]
     assert "&lt;img src=x&gt;" in cards["cases"] and "<title>muonbench: AMD" in page
     assert "NaN" not in page and "undefined" not in page
 

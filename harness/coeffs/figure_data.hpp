@@ -20,7 +20,7 @@ struct Curve {
   std::string name;
   std::vector<ErrorPoint> points{};  ///< by steps; none where the set cannot be recommended
   Schedule response{};               ///< the schedule whose f is drawn
-  std::size_t style = 0;  ///< under `most_curves`, and its own within a comparison
+  std::size_t style = 0;             ///< under `most_curves`, and its own within a comparison
 };
 
 /// The sets of one dtype, variant and normalisation.
