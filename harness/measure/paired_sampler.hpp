@@ -21,8 +21,9 @@ class PairedSampler {
   /// Fewer would not show how much the rounds differ.
   static constexpr std::size_t least_rounds = 4;
 
-  PairedSampler(const TimingSettings& settings, IsDecided is_decided)
-      : settings_(settings), is_decided_(std::move(is_decided)) {}
+  PairedSampler(const TimingSettings& settings, IsDecided is_decided,
+                unsigned seed = std::random_device{}())
+      : settings_(settings), is_decided_(std::move(is_decided)), random_(seed) {}
 
   /// `spent` is the seconds that setting the two kernels up for it has taken.
   void take_round(const TimeCall& old_kernel, const TimeCall& new_kernel, double spent);
@@ -36,7 +37,7 @@ class PairedSampler {
  private:
   TimingSettings settings_;
   IsDecided is_decided_;
-  std::minstd_rand random_{std::random_device{}()};
+  std::minstd_rand random_;
   std::vector<double> old_ms_;
   std::vector<double> new_ms_;
   double seconds_ = 0;

@@ -21,7 +21,9 @@ constexpr Index most_kept = 1 << 22;  // over all the calls of a pass
 Shape unit_of(const Case& c, const Input& input) {
   const Shape& shape = c.shape();
   const Index held = std::min(std::ssize(input.values), shape.elements());
-  if (!c.orthogonalises()) return {1, 1, held};
+  constexpr Index longest_period =
+      4'194'301;  // a prime; varying more would cost more than the step
+  if (!c.orthogonalises()) return {1, 1, std::min(held, longest_period)};
   return held == shape.elements() ? shape : Shape{1, shape.rows, shape.cols};
 }
 
