@@ -1,7 +1,8 @@
 /* Newton-Schulz in fp32 through BLAS, as a subject for muonbench. From the repository's root:
  *
- *   cc -O2 -shared -fPIC -Ikernels/include/muonbench docs/examples/cpu_kernel.c -lopenblas -lm -o
- * mine.so build/muonbench run --device cpu --impl builtin,./mine.so --shape 256x1024
+ *   cc -O2 -shared -fPIC -Ikernels/include/muonbench docs/examples/cpu_kernel.c \
+ *     -lopenblas -lm -o mine.so
+ *   build/muonbench run --device cpu --impl builtin,./mine.so --shape 256x1024
  */
 #include <cblas.h>
 #include <math.h>

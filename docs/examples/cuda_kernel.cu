@@ -1,8 +1,8 @@
 // Lion in fp32 as a subject for muonbench. From the repository's root:
 //
-//   nvcc -shared -Xcompiler -fPIC -Ikernels/include/muonbench docs/examples/cuda_kernel.cu -o
-//   mine.so build/muonbench run --device cuda --kernel lion --impl builtin,./mine.so --shape
-//   100000000
+//   cd docs/examples
+//   nvcc -shared -Xcompiler -fPIC -I../../kernels/include/muonbench cuda_kernel.cu -o mine.so
+//   muonbench run --device cuda --kernel lion --impl builtin,./mine.so --shape 100000000
 
 #include <cstdio>
 #include <string_view>
