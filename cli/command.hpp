@@ -50,6 +50,7 @@ struct Command {
 };
 
 Command run_command();
+Command check_command();
 Command verify_command();
 Command compare_command();
 Command report_command();

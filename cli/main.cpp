@@ -92,9 +92,9 @@ ExitCode run_chosen(const CLI::App& parent, const std::vector<Command>& commands
 }
 
 ExitCode dispatch(const std::vector<std::string>& command_line) {
-  const std::vector commands{run_command(),    verify_command(), compare_command(),
-                             report_command(), export_command(), coeffs_command(),
-                             train_command(),  list_command(),   devices_command()};
+  const std::vector commands{
+      run_command(),    check_command(),  verify_command(), compare_command(), report_command(),
+      export_command(), coeffs_command(), train_command(),  list_command(),    devices_command()};
   CLI::App app(
       "Benchmarks and verifies optimizer kernels: Newton-Schulz, Muon, Lion, AdamW and SGD.",
       "muonbench");

@@ -34,6 +34,7 @@ class Output final : public ReportWriter {
   /// By the statuses of the rows, and by whether all files were written.
   [[nodiscard]] ExitCode exit_code() const;
   [[nodiscard]] int count(Status status) const;
+  [[nodiscard]] bool has_data_on_stdout() const { return data_on_stdout_; }
   [[nodiscard]] bool has_failed() const { return has_failed_; }
 
  private:

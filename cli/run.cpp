@@ -1,4 +1,4 @@
-#include <cstdlib>
+
 
 #include <unistd.h>
 
@@ -85,11 +85,7 @@ RunOptions run_options(const Arguments& arguments) {
                      .tune = !arguments.has("no-tune"),
                      .profile = arguments.has("profile"),
                      .may_become_baseline = arguments.has("json") || arguments.has("baseline")};
-  if (const char* interpreter = std::getenv("MUONBENCH_PYTHON"))
-    options.worker.interpreter = interpreter;
-  options.worker.interpreter = arguments.value("python").value_or(options.worker.interpreter);
-  if (const auto seconds = number_flag(arguments, "impl-timeout", 0.1, 1e6))
-    options.worker.timeout_seconds = *seconds;
+  options.worker = worker_options(arguments);
   if (!options.dry_run) options.save_folder = arguments.value("save");
   return options;
 }
@@ -309,8 +305,7 @@ Command run_command() {
           {"suite", "NAME_OR_FILE",
            "a list of sweeps, whose axes the flags override (quick, given no axes)"},
           threads_flag(),
-          {"python", "PATH", "the interpreter for --impl (MUONBENCH_PYTHON, or python3)"},
-          {"impl-timeout", "SECONDS", "how long an --impl may take over one request (300)"},
+
           {"fail-on-unverified", "", "exit 3 if a case is unverified"},
           {"dry-run", "", "list the cases and their memory, and run nothing", "Modes"},
           {"no-timing", "", "only verify", "Modes"},
@@ -322,6 +317,7 @@ Command run_command() {
           shard_flag(),
           {"save", "DIR", "write each case's input and result as fp32 .npy", "Output"},
       });
+  std::ranges::copy(worker_flags(), std::back_inserter(flags));
   std::ranges::copy(output_flags(), std::back_inserter(flags));
   std::ranges::copy(gate_flags(), std::back_inserter(flags));
   return {"run",

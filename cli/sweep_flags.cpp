@@ -1,10 +1,12 @@
 #include "cli/sweep_flags.hpp"
 
+#include <cstdlib>
 #include <set>
 
 #include <cblas.h>
 #include <omp.h>
 
+#include "harness/subjects/worker.hpp"
 #include "harness/support/interrupt.hpp"
 #include "kernels/support/errors.hpp"
 #include "kernels/support/text.hpp"
@@ -59,6 +61,20 @@ void tell_notes(std::span<const Sweep> sweeps, const Devices& devices) {
   for (const Sweep& sweep : sweeps) notes.insert(sweep.notes.begin(), sweep.notes.end());
   if (!devices.automatic_note().empty()) notes.insert(devices.automatic_note());
   std::ranges::for_each(notes, tell);
+}
+
+std::vector<Flag> worker_flags() {
+  return {{"python", "PATH", "the interpreter for --impl (MUONBENCH_PYTHON, or python3)"},
+          {"impl-timeout", "SECONDS", "how long an --impl may take over one request (300)"}};
+}
+
+WorkerOptions worker_options(const Arguments& arguments) {
+  WorkerOptions options;
+  if (const char* interpreter = std::getenv("MUONBENCH_PYTHON")) options.interpreter = interpreter;
+  options.interpreter = arguments.value("python").value_or(options.interpreter);
+  options.timeout_seconds =
+      number_flag(arguments, "impl-timeout", 0.1, 1e6).value_or(options.timeout_seconds);
+  return options;
 }
 
 Flag threads_flag() { return {"threads", "N", "CPU threads (all that the process may use)"}; }

@@ -6,6 +6,10 @@
 
 // What the commands that take axes and settings have in common.
 
+namespace muonbench {
+struct WorkerOptions;
+}
+
 namespace muonbench::cli {
 
 /// The axes and settings of `run`, or those that reach another command.
@@ -22,6 +26,10 @@ std::optional<std::int64_t> whole_flag(const Arguments& arguments, const std::st
 
 /// Each once, with what `--device auto` took.
 void tell_notes(std::span<const Sweep> sweeps, const Devices& devices);
+
+/// Those for the process that an --impl runs in.
+std::vector<Flag> worker_flags();
+WorkerOptions worker_options(const Arguments& arguments);
 
 Flag threads_flag();
 /// Sets the size of the one thread pool, and warns where OpenBLAS will not use it well.

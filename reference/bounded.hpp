@@ -70,6 +70,8 @@ inline Bounded pow(const Bounded& a, int power) {
 }
 inline Bounded sign(const Bounded& a) {
   const auto of = [](double x) { return (x > 0 ? 1.0 : 0.0) - (x < 0 ? 1.0 : 0.0); };
+  // A kernel that has overflowed may have either sign, or NaN.
+  if (!a.is_finite()) return {of(a.exact), -HUGE_VAL, HUGE_VAL, a.format};
   return {of(a.exact), of(a.lo), of(a.hi), a.format};
 }
 

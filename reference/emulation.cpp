@@ -1,5 +1,7 @@
 #include "reference/emulation.hpp"
 
+#include <utility>
+
 #include <cblas.h>
 
 #include "reference/random.hpp"
@@ -11,7 +13,7 @@ namespace {
 using Floats = std::vector<float>;
 
 Floats rounded(Floats values, const Format& format) {
-  if (&format == &fp32_format) return values;
+  if (format.unit_roundoff == fp32_format.unit_roundoff) return values;
 #pragma omp parallel for if (values.size() > 1U << 14U)
   for (float& value : values) value = static_cast<float>(format.round(value));
   return values;
@@ -39,28 +41,63 @@ Floats run_cast(const Program& program, const Instruction& op, Floats values) {
   return values;
 }
 
+// BLAS sums in blocks, and a GPU's thread in one chain. That matters on the diagonal of XX^T, whose
+// terms are all positive, so that its partial sums are much larger than those of other entries.
+void sum_diagonal_in_one_chain(const Program& program, const Floats& x, Floats& gram) {
+  for (Index row = 0; row < program.side; ++row) {
+    float sum = 0;
+    for (const float entry : std::span(x).subspan(row * program.length, program.length))
+      sum += entry * entry;
+    gram[row * program.side + row] = sum;
+  }
+}
+
+Floats run_unfused(const Program& program, Instruction op, Slots<Floats>& slots,
+                   const Format& storage) {
+  const auto scaled = [&](Slot slot, double factor) {
+    return rounded(run_cast(program, {.alpha = factor}, slots[slot]), storage);
+  };
+  const Floats left = scaled(op.left, std::exchange(op.alpha, 1));
+  Floats sum = scaled(op.add.value_or(op.left), std::exchange(op.beta, 0));
+  const Floats product =
+      rounded(run_product(program, op, left, slots[op.right.value_or(op.left)], {}), storage);
+  std::ranges::transform(sum, product, sum.begin(), std::plus{});
+  return sum;
+}
+
+Format coarser(Format format, int times) {
+  format.unit_roundoff *= times;
+  return format;
+}
+
 }  // namespace
 
-Matrix emulate(const ExactResult& exact, int seed) {
+Matrix emulate(const ExactResult& exact, int seed, RoundingStyle style) {
   const Program& program = exact.program;
   Matrix x = exact.basis->with_values(exact.normalised);
   const bool flipped = program.side != x.rows;
   if (flipped) x = x.transposed();
-  const Format& storage = format_of(program.storage);
+  const Format storage = coarser(format_of(program.storage), style.coarseness);
   Random random(seed);
   Slots<Floats> slots;
+  const double norm_error = style.unfused ? 0.42 * storage.unit_roundoff * random.centred() : 0;
   for (const double value : x.values) {
-    slots[Slot::input].push_back(
-        static_cast<float>(value * (1 + 0.3 * storage.unit_roundoff * random.centred())));
+    slots[Slot::input].push_back(static_cast<float>(
+        value * (1 + norm_error +
+                 (style.unfused ? 0.42 : 0.3) * storage.unit_roundoff * random.centred())));
   }
   for (const Instruction& op : program.instructions) {
     Floats out;
     if (!op.right) {
       out = run_cast(program, op, slots[op.left]);
+    } else if (style.unfused && op.add) {
+      out = run_unfused(program, op, slots, storage);
     } else {
-      const Format& operand = op.tf32 ? tf32_format : fp32_format;
+      const Format operand = op.tf32 ? coarser(tf32_format, style.coarseness) : fp32_format;
       out = run_product(program, op, rounded(slots[op.left], operand),
                         rounded(slots[*op.right], operand), op.add ? slots[*op.add] : Floats{});
+      if (op.is_gram() && seed % 2 == 1)
+        sum_diagonal_in_one_chain(program, rounded(slots[Slot::x], operand), out);
     }
     slots[op.out] = rounded(std::move(out), storage);
   }

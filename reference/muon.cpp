@@ -3,18 +3,31 @@
 #include <cmath>
 
 #include "reference/emulation.hpp"
+#include "reference/rounding.hpp"
 #include "reference/schedule_analysis.hpp"
 #include "reference/step_rules.hpp"
 
 namespace muonbench::reference {
 namespace {
 
+// Below its smallest normal number a type rounds to a fixed spacing. This is how many times coarser
+// than usual that is, for a momentum with entries of this size.
+double underflow_factor(Storage type, const Matrix& momentum) {
+  const Format& format = format_of(type);
+  const double typical =
+      norm(momentum.values) / std::sqrt(static_cast<double>(momentum.values.size()));
+  return typical > 0 ? std::max(1.0, format.smallest_spacing / (2 * format.unit_roundoff * typical))
+                     : 1;
+}
+
 // A momentum that is kept in 16 bits is as noisy as a Newton-Schulz in them.
-Prediction prediction_for(const MuonModel& model, MatrixTruth& truth, const ExactResult& exact) {
+Prediction prediction_for(const MuonModel& model, MatrixTruth& truth, const ExactResult& exact,
+                          double underflow) {
   if (model.state_type == Storage::fp32) return exact.prediction;
   NewtonSchulzSpec coarse = model.newton_schulz;
   coarse.precision = model.state_type == Storage::bf16 ? Precision::bf16 : Precision::fp16;
-  const Prediction other = truth.exact(coarse).prediction;
+  Prediction other = truth.exact(coarse).prediction;
+  for (double* part : {&other.white, &other.coherent, &other.coherent_gain}) *part *= underflow;
   return other.total() > exact.prediction.total() ? other : exact.prediction;
 }
 
@@ -70,8 +83,9 @@ MuonPath follow_muon(const MuonModel& model, const Matrix& start,
     MatrixTruth truth(x, shape.rows, shape.cols, Storage::fp32);
     const ExactResult exact = truth.exact(model.newton_schulz);
     if (options.observe) options.observe(step, truth, exact);
-    Matrix o = options.emulation_seed ? emulate(exact, *options.emulation_seed + step)
-                                      : exact.basis->with_values(exact.values);
+    Matrix o = options.emulation_seed
+                   ? emulate(exact, *options.emulation_seed + step, options.style)
+                   : exact.basis->with_values(exact.values);
     if (model.rescale != nullptr) {
       o = turned(std::move(o));
       model.rescale(o, second_moment, h);
@@ -81,7 +95,9 @@ MuonPath follow_muon(const MuonModel& model, const Matrix& start,
       path.direction.values[i] = decay * path.direction.values[i] + share * o.values[i];
     path.kept *= decay;
 
-    const Prediction prediction = prediction_for(model, truth, exact);
+    const double underflow = underflow_factor(model.state_type, path.momentum);
+    path.state_underflows = path.state_underflows || underflow > 2;
+    const Prediction prediction = prediction_for(model, truth, exact, underflow);
     const double error =
         share * prediction.total() * norm(model.rescale != nullptr ? o.values : exact.values);
     path.summed_error = std::fabs(decay) * path.summed_error + error;

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "muonbench/spec/hyperparameters.hpp"
-#include "reference/matrix_truth.hpp"
+#include "reference/emulation.hpp"
 #include "reference/optimizers.hpp"
 
 namespace muonbench::reference {
@@ -27,6 +27,7 @@ struct MuonPath {
   double typical_error = 0;  ///< and if they are independent
   double gain_limit = 0;     ///< the largest of the steps'
   bool blows_up = false;
+  bool state_underflows = false;
   double worst_prediction = 0;
 
   [[nodiscard]] Matrix parameters(const Matrix& start, const Hyperparameters& h) const;
@@ -35,6 +36,7 @@ struct MuonPath {
 struct MuonOptions {
   /// With one, Newton-Schulz is rounded as a right kernel's might be, and not exact.
   std::optional<int> emulation_seed{};
+  RoundingStyle style{};
   /// Sees the Newton-Schulz of each step, counting from 1.
   std::function<void(int step, MatrixTruth& truth, const ExactResult& exact)> observe{};
 };

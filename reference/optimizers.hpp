@@ -14,7 +14,7 @@ using Rescale = void (*)(Matrix& direction, Matrix& state, const Hyperparameters
 /// An optimizer's fp64 formula. An element-wise one has `step`; a variant of Muon has `rescale`.
 struct Formula {
   std::string_view name;
-  UpdateStep step = nullptr;
+  UpdateStep step{};
   Rescale rescale = nullptr;
 };
 

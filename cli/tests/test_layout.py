@@ -5,7 +5,7 @@ import re
 import pytest
 from conftest import ROOT
 
-BUILT_ON_THE_REST = ["coeffs", "compare", "export", "ranks", "train"]
+BUILT_ON_THE_REST = ["check", "coeffs", "compare", "export", "ranks", "train"]
 FILE_HANDLING = ("kernels/state/", "kernels/support/")
 VENDORS = {
     "kernels/cuda/": r"<(cuda|cublas|nvtx|nvml)|\"kernels/cuda/",
@@ -57,7 +57,7 @@ def test_every_include_points_the_right_way():
 @pytest.mark.parametrize(
     ("source", "include"),
     [
-        ("kernels/device.hpp", '"kernels/support/text.hpp"'),
+        ("kernels/device.hpp", '"harness/support/format.hpp"'),
         ("kernels/device.hpp", '"reference/matrix.hpp"'),
         ("kernels/include/muonbench/spec/plan.hpp", '"kernels/device.hpp"'),
         ("kernels/cpu/sgemm.cpp", "<nlohmann/json.hpp>"),

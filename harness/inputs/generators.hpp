@@ -20,6 +20,8 @@ struct Generator {
   double (*draw)(reference::Random& random) = nullptr;
   std::vector<double> (*build)(Index rows, Index cols, double parameter,
                                reference::Random& random) = nullptr;
+  /// Multiplies the drawn entry at `index`. `step` counts an optimizer's gradients from 1.
+  double (*weight)(const Shape& shape, Index index, double parameter, double step) = nullptr;
 };
 
 std::span<const Generator> generators();

@@ -37,12 +37,14 @@ std::unique_ptr<Subject> Bench::subject_for(const std::vector<PlannedPart>& part
 
 std::unique_ptr<Subject> Bench::foreign_subject(const Case& c, const Input& input,
                                                 TimedCheck& check) {
-  // The two sides of a paired gate have a process each, even if they are the same file.
-  const Implementation& implementation = *c.implementation;
-  const std::string key = fmt::format("{}\n{}\n{}", implementation.path.string(),
-                                      implementation.name, c.implementation == options_.against);
-  Worker& worker = workers_.try_emplace(key, implementation, options_.worker).first->second;
-  return worker_subject(worker, device(c), c, input, check);
+  return worker_subject(worker_for(*c.implementation), device(c), c, input, check);
+}
+
+Worker& Bench::worker_for(const Implementation& implementation) {
+  const std::string key =
+      fmt::format("{}\n{}\n{}", implementation.path.string(), implementation.name,
+                  &implementation == options_.against.get());
+  return workers_.try_emplace(key, implementation, options_.worker).first->second;
 }
 
 double Bench::ceiling_for(const Case& c) {

@@ -56,6 +56,8 @@ class Bench {
   std::unique_ptr<Subject> subject_for(const std::vector<PlannedPart>& parts, const Input& input,
                                        TimedChecks& checks);
   std::string fingerprint_of(const Case& c) { return fingerprints_.of(c, options_.against.get()); }
+  /// The two sides of a paired gate have a process each, even if they are the same file.
+  Worker& worker_for(const Implementation& implementation);
   /// In TFLOP/s for Newton-Schulz, and else in GB/s.
   double ceiling_for(const Case& c);
 

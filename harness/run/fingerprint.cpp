@@ -12,11 +12,11 @@ namespace fs = std::filesystem;
 
 std::string Fingerprints::of(const Case& c, const Implementation* against) {
   const AccuracyLimits& limits = c.settings->limits;
-  return short_hash(fmt::format("{} {} {} {} {} {}", limits.orthogonality_error.value_or(-1),
-                                limits.polar_error.value_or(-1), limits.error_ratio.value_or(-1),
-                                c.input->file ? of_file(c.input->file->path()) : "",
-                                of_file(c.implementation->path),
-                                against != nullptr ? against->name + of_file(against->path) : ""));
+  return short_hash(fmt::format(
+      "{} {} {} {} {} {} {}", c.settings->allows_overwrite, limits.orthogonality_error.value_or(-1),
+      limits.polar_error.value_or(-1), limits.error_ratio.value_or(-1),
+      c.input->file ? of_file(c.input->file->path()) : "", of_file(c.implementation->path),
+      against != nullptr ? against->name + of_file(against->path) : ""));
 }
 
 const std::string& Fingerprints::of_file(const fs::path& path) {

@@ -167,6 +167,8 @@ void Trial::compute_group(const std::vector<PlannedPart>& parts) {
     if (measures_steps) dynamic_cast<BuiltinSubject&>(*subject).call_after_each_step(after_step);
     result_.implementation_version = subject->version();
     count_work(*subject, parts);
+    for (int call = 1; call < c.settings->calls && !c.implementation->is_ours(); ++call)
+      subject->compute();
     if (options.verify || options.save_folder) outputs = subject->compute();
     if (options.profile) subject->profile(c.id);
     if (!options.verify && !options.profile && !bench_->times(c)) subject->time_call(Cache::warm);

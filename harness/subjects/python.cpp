@@ -41,6 +41,19 @@ json arguments_of(const Case& c) {
 
 }  // namespace
 
+std::vector<std::string> python_setting_names() {
+  // Muon has every kind of setting. The worker adds the first two.
+  std::vector<std::string> names{"dtype", "step"};
+  Case muon{.job = job_for(descriptor_of(Method::muon)),
+            .implementation = std::make_shared<Implementation>(),
+            .input = std::make_shared<InputSource>(),
+            .settings = std::make_shared<Settings>()};
+  muon.recurrence().coeffs = std::make_shared<CoefficientSet>(coefficient_sets().front());
+  const json arguments = arguments_of(muon);
+  for (const auto& argument : arguments.items()) names.push_back(argument.key());
+  return names;
+}
+
 json python_case(const Case& c, const DeviceInfo& device) {
   if (!device.has_clock) throw Unsupported("Python cannot run on the simulated GPU");
   const auto [batch, rows, cols] = c.shape();

@@ -16,6 +16,7 @@
 // "sizes". An answer is a line of JSON, and then as many fp32 values as its "values" says. One with
 // "error", "unsupported" or "bad_input" is a refusal. The first answer says that the kernel loaded.
 //
+//   signature  the parameters of a Python function
 //   prepare    sets a case up, and answers with the "case" number that the other requests give
 //   call       one call. Its arrays are the source, the positions of the result to capture (int64;
 //              all of it with "capture_all"), and with "restart" an optimizer's first parameters.

@@ -32,6 +32,7 @@ class WorkerSubject final : public Subject {
         input_(&input),
         check_(&check),
         is_library_(c.implementation->kind == Implementation::Kind::library),
+        allows_overwrite_(c.settings->allows_overwrite),
         elements_(c.shape().elements()) {
     json request = is_library_ ? library_case(c) : python_case(c, device.info());
     request["do"] = "prepare";
@@ -58,7 +59,9 @@ class WorkerSubject final : public Subject {
       Worker::Answer answer =
           call(i, is_optimizer ? input_->gradients[i] : input_->values,
                is_optimizer ? raw(input_->values) : Bytes(), {{"watched", true}});
-      if (outputs.fault.empty()) outputs.fault = answer.fields.value("fault", "");
+      const std::string fault = answer.fields.value("fault", "");
+      const bool is_allowed = allows_overwrite_ && fault == "the kernel overwrote its input";
+      if (outputs.fault.empty() && !is_allowed) outputs.fault = fault;
       check_->record(std::move(answer.values));
     }
     outputs.result = ask_once("result").values;
@@ -170,6 +173,7 @@ class WorkerSubject final : public Subject {
   const Input* input_;
   TimedCheck* check_;
   bool is_library_;
+  bool allows_overwrite_;
   Index elements_;
   std::string version_;
   int number_ = 0;             ///< by which the worker knows the case

@@ -25,8 +25,8 @@ struct Case {
   [[nodiscard]] std::string_view kernel_name() const { return muonbench::kernel_name(job); }
 
   /// Of a case that orthogonalises.
-  [[nodiscard]] const NewtonSchulzJob& recurrence() const { return *part_of<NewtonSchulzJob>(job); }
-  [[nodiscard]] NewtonSchulzJob& recurrence() { return *part_of<NewtonSchulzJob>(job); }
+  [[nodiscard]] const NewtonSchulzJob& recurrence() const { return part<NewtonSchulzJob>(job); }
+  [[nodiscard]] NewtonSchulzJob& recurrence() { return part<NewtonSchulzJob>(job); }
   [[nodiscard]] const CoefficientSet& coeffs() const { return *recurrence().coeffs; }
   [[nodiscard]] int steps() const { return recurrence().steps; }
   [[nodiscard]] Norm norm() const { return recurrence().normalisation.norm; }
@@ -34,7 +34,7 @@ struct Case {
   [[nodiscard]] NewtonSchulzSpec newton_schulz() const;
 
   /// Of an optimizer's case.
-  [[nodiscard]] const OptimizerJob& optimizer_job() const { return *part_of<OptimizerJob>(job); }
+  [[nodiscard]] const OptimizerJob& optimizer_job() const { return part<OptimizerJob>(job); }
   [[nodiscard]] const OptimizerDescriptor& optimizer() const { return *optimizer_job().optimizer; }
   /// With the scale of this shape, and the schedule of this input's length.
   [[nodiscard]] Hyperparameters hyperparameters() const;

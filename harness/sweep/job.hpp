@@ -71,6 +71,14 @@ auto* part_of(AnyJob& job) {
       job);
 }
 
+/// The same, of a job that is known to have it.
+template <class Part, class AnyJob>
+auto& part(AnyJob& job) {
+  auto* found = part_of<Part>(job);
+  if (found == nullptr) throw std::bad_variant_access();
+  return *found;
+}
+
 template <class Part>
 bool has(const Job& job) {
   return part_of<Part>(job) != nullptr;

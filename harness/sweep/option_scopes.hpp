@@ -43,6 +43,7 @@ inline constexpr OptionScope fallback_with_momentum{.description = "Muon on a --
 inline constexpr OptionScope generated{.description = "generated inputs, and not to a file", CASES(!c.input->file)};
 inline constexpr OptionScope seeded{.description = "generated inputs and parameters",
   CASES(!c.input->file || (c.is_optimizer() && c.input->grads == nullptr))};
+inline constexpr OptionScope external{.description = "an --impl", CASES(!c.implementation->is_ours())};
 inline constexpr OptionScope parallel{.description = "--parallel cases", CASES(c.is_parallel())};
 
 #undef JOBS

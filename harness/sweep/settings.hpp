@@ -55,6 +55,12 @@ struct Settings {
   std::optional<double> memory_budget;
 
   ReferencePlace reference = ReferencePlace::automatic;
+  bool tests_response = false;
+  int calls = 1;  ///< on the same input, of which the last is judged
+  bool allows_overwrite = false;
+  std::string probe;        ///< of `check`, that the sweep belongs to
+  std::string run_command;  ///< that repeats it
+
   AccuracyLimits limits;
   TimingSettings timing;
 

@@ -1,8 +1,8 @@
 #include "harness/sweep/suite.hpp"
 
 #include "harness/support/data_files.hpp"
-#include "harness/support/toml_text.hpp"
 #include "harness/sweep/options.hpp"
+#include "harness/sweep/toml_request.hpp"
 #include "kernels/support/errors.hpp"
 #include "kernels/support/text.hpp"
 
@@ -53,6 +53,12 @@ void add_option(Request& request, std::string_view key, const toml::node& node,
 
 }  // namespace
 
+Request request_in(const toml::table& sweep, const fs::path& path) {
+  Request request;
+  for (const auto& [key, node] : sweep) add_option(request, key, node, path);
+  return request;
+}
+
 Suite load_suite(const std::string& name_or_path) {
   const DataFile file = read_data_file("suites", name_or_path);
   return parse_suite(file.text, file.path);
@@ -84,8 +90,8 @@ Suite parse_suite(std::string_view text, const fs::path& path) {
                      sweeps->source().begin.line);
   }
   for (const toml::node& table : *sweeps->as_array()) {
-    Request& request = suite.sweeps.emplace_back(shared);
-    for (const auto& [key, node] : *table.as_table()) add_option(request, key, node, path);
+    suite.sweeps.emplace_back(request_in(*table.as_table(), path))
+        .insert(shared.begin(), shared.end());
   }
   return suite;
 }

@@ -73,6 +73,17 @@ std::vector<Verdict> Judge::judge_each(const Case& c, const Outputs& outputs) {
 }
 
 Verdict Judge::operator()(const Case& c, const Outputs& outputs) {
+  Verdict verdict = judge_result(c, outputs);
+  if (const Restatement restate = std::exchange(verdict.restatement, {})) {
+    Case other = c;
+    Outputs restated{outputs.result};
+    restate(other, restated.result);
+    if (judge_result(other, restated).status != Status::pass) verdict.looks_like.clear();
+  }
+  return verdict;
+}
+
+Verdict Judge::judge_result(const Case& c, const Outputs& outputs) {
   Verdict verdict;
   if (!outputs.fault.empty()) verdict.worsen(Status::fail, outputs.fault);
   if (!c.orthogonalises()) {

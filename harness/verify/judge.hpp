@@ -24,6 +24,7 @@ class Judge {
                                                Index model_elements = 0);
 
  private:
+  Verdict judge_result(const Case& c, const Outputs& outputs);
   reference::MatrixTruth& truth_of(std::size_t position);
   Verdict judge_one(const Case& c, const Outputs& outputs, std::size_t position);
   std::vector<Verdict> judge_each(const Case& c, const Outputs& outputs);

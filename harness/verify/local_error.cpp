@@ -15,7 +15,9 @@ namespace {
 using reference::Matrix;
 
 constexpr int emulations = 4;
-constexpr double place_limit = 4.5;  // see "Other people's results" in docs/verdict.md
+// On real momentum, right kernels stay under 4 times the emulated error of any place, and a zeroed
+// tile is over 12.
+constexpr double place_limit = 4.5;
 
 /// The mean squared error in each cell of a grid over the wide matrix.
 class Grid {
@@ -81,7 +83,8 @@ struct Outlier {
 };
 
 // The place that is furthest past its limit, if any is. A kernel that rounds more often is worse
-// everywhere, so the limit grows with the typical place; and a few entries scatter more than many.
+// everywhere, so the limit grows with the typical place; and the RMS of n entries scatters by 0.7 /
+// sqrt(n).
 std::optional<Outlier> find_outlier(const Grids& seen, const Grids& predicted, double floor) {
   std::optional<Outlier> worst;
   double worst_excess = 1;

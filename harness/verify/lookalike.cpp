@@ -4,7 +4,6 @@
 
 #include <fmt/core.h>
 
-#include "harness/verify/nearest.hpp"
 #include "reference/schedule_analysis.hpp"
 
 namespace muonbench {
@@ -17,12 +16,37 @@ std::vector<double> scaled(std::vector<double> values, double factor) {
   return values;
 }
 
-void offer_set(const Evidence& e, const Projection& seen, Nearest& nearest,
-               const CoefficientSet& set, int steps, Extend rule, std::string account) {
-  if (const auto schedule = set.schedule(steps, rule)) {
-    nearest.offer(seen.distance_to(reference::apply(*schedule, e.exact.normalised)),
-                  std::move(account));
+Restatement as_divided_by(double gain) {
+  return [gain](Case& /*c*/, std::vector<float>& result) {
+    for (float& value : result) value = static_cast<float>(value / gain);
+  };
+}
+
+void transpose_each(Case& c, std::vector<float>& result) {
+  const Index side = c.shape().rows;
+  for (Index first = 0; first < std::ssize(result); first += side * side) {
+    for (Index row = 0; row < side; ++row) {
+      for (Index col = 0; col < row; ++col)
+        std::swap(result[first + row * side + col], result[first + col * side + row]);
+    }
   }
+}
+
+void as_identity(Case& c, std::vector<float>& /*result*/) {
+  c.recurrence().normalisation.norm = Norm::none;
+  c.recurrence().steps = 0;
+}
+
+void offer_schedule(const Evidence& e, const Projection& seen, Nearest& nearest,
+                    const Schedule& schedule, std::string text) {
+  nearest.offer(seen.distance_to(reference::apply(schedule, e.exact.normalised)), std::move(text),
+                as_schedule(schedule));
+}
+
+void offer_set(const Evidence& e, const Projection& seen, Nearest& nearest,
+               const CoefficientSet& set, int steps, Extend rule, std::string text) {
+  if (const auto schedule = set.schedule(steps, rule))
+    offer_schedule(e, seen, nearest, *schedule, std::move(text));
 }
 
 // The claimed set, used in another way.
@@ -30,7 +54,7 @@ void offer_slips(const Evidence& e, const Projection& seen, Nearest& nearest) {
   const Case& c = e.c;
   const CoefficientSet& set = c.coeffs();
   nearest.offer(seen.distance_to(scaled(e.exact.values, -1)),
-                "the right result with its sign reversed");
+                "the right result with its sign reversed", as_divided_by(-1));
   for (int steps = 0; steps <= std::max(12, c.steps() + 5); ++steps) {
     offer_set(e, seen, nearest, set, steps, c.recurrence().extend_rule(),
               fmt::format("{} with {} steps, not {}", set.name, steps, c.steps()));
@@ -46,12 +70,12 @@ void offer_slips(const Evidence& e, const Projection& seen, Nearest& nearest) {
   for (int step = 0; step < std::min(c.steps(), 12); ++step) {
     Schedule schedule = e.spec.schedule;
     schedule.erase(schedule.begin() + step);
-    nearest.offer(seen.distance_to(reference::apply(schedule, e.exact.normalised)),
-                  fmt::format("{} without its step {}", set.name, step + 1));
+    offer_schedule(e, seen, nearest, schedule,
+                   fmt::format("{} without its step {}", set.name, step + 1));
     schedule = e.spec.schedule;
     schedule.insert(schedule.begin() + step, e.spec.schedule[step]);
-    nearest.offer(seen.distance_to(reference::apply(schedule, e.exact.normalised)),
-                  fmt::format("{} with its step {} taken twice", set.name, step + 1));
+    offer_schedule(e, seen, nearest, schedule,
+                   fmt::format("{} with its step {} taken twice", set.name, step + 1));
   }
 }
 
@@ -77,7 +101,8 @@ void offer_normalisations(const Evidence& e, Nearest& nearest) {
     spec.normalisation = rule;
     const reference::ExactResult exact = e.truth.exact(spec, false);
     const Projection seen = rule.norm == Norm::aol ? Projection(*exact.basis, e.result) : plain;
-    nearest.offer(seen.distance_to(exact.values), "the result of " + flags);
+    nearest.offer(seen.distance_to(exact.values), "the result of " + flags,
+                  as_case([rule](Case& c) { c.recurrence().normalisation = rule; }));
   };
   for (const auto& [name, norm, summary] : all_norms) {
     Normalisation rule = e.spec.normalisation;
@@ -85,7 +110,15 @@ void offer_normalisations(const Evidence& e, Nearest& nearest) {
     offer(rule, fmt::format("--normalize {}", name));
   }
   offer({}, "the default normalisation: --norm-factor 1 --eps 1e-7 --eps-mode clamp");
-  offer({.eps_mode = EpsMode::add}, "--eps-mode add");
+  for (const auto& [name, mode] : eps_mode_names) {
+    Normalisation rule = e.spec.normalisation;
+    rule.eps_mode = mode;
+    offer(rule, fmt::format("--eps-mode {}", name));
+    for (const double eps : {1e-15, 1e-12, 1e-8, 1e-7, 1e-6, 1e-5}) {
+      rule.eps = eps;
+      offer(rule, fmt::format("--eps {:g} --eps-mode {}", eps, name));
+    }
+  }
   for (const double factor : {1.01, 1.02, 1.05})
     offer({.factor = factor}, fmt::format("--norm-factor {}", factor));
   offer({.factor = 1.02, .eps = 1e-6, .eps_mode = EpsMode::add},
@@ -93,8 +126,8 @@ void offer_normalisations(const Evidence& e, Nearest& nearest) {
 }
 
 // The coarser precision, or the Gram variant, whose rounding is nearest in size to what was found.
-std::optional<std::string> coarser_arithmetic(const Evidence& e) {
-  std::optional<std::string> account;
+std::optional<Explanation> coarser_arithmetic(const Evidence& e) {
+  std::optional<Explanation> explanation;
   double best_misfit = std::log(4.0);
   const auto consider = [&](Precision precision, Variant variant, std::string text) {
     NewtonSchulzSpec spec = e.spec;
@@ -104,13 +137,16 @@ std::optional<std::string> coarser_arithmetic(const Evidence& e) {
     const double misfit = std::fabs(std::log(e.accuracy.arithmetic_error / predicted));
     if (predicted < 2 * e.prediction() || !(misfit < best_misfit)) return;
     best_misfit = misfit;
-    account = std::move(text);
+    explanation = {std::move(text), as_case([=](Case& c) {
+                     c.dtype = precision;
+                     c.recurrence().variant = variant;
+                   })};
   };
   const std::string claimed = name_of(precision_names, e.c.dtype);
   consider(e.spec.precision, Variant::gram, "as accurate as --variant gram");
   consider(Precision::tf32, e.spec.variant, "as accurate as tf32 or fp16, not " + claimed);
   consider(Precision::bf16, e.spec.variant, "as accurate as bf16, not " + claimed);
-  return account;
+  return explanation;
 }
 
 }  // namespace
@@ -120,30 +156,36 @@ double gain_of(const Evidence& e, const Projection& seen) {
          reference::dot(e.exact.values, e.exact.values);
 }
 
-std::optional<std::string> nearer_method(const Evidence& e, const Projection& seen) {
+std::optional<Explanation> nearer_method(const Evidence& e, const Projection& seen) {
   Nearest nearest(seen.distance_to(e.exact.values));
   // Some sets are a rounding or two apart, so those need more of an error to be told apart.
   if (e.accuracy.error_ratio > 1.5) offer_slips(e, seen, nearest);
   if (e.accuracy.error_ratio > 3) offer_other_sets(e, seen, nearest);
-  return nearest.account();
+  return nearest.explanation();
 }
 
-std::optional<std::string> diagnose(const Evidence& e, const Projection& seen, bool is_local) {
-  if (reference::norm(e.result.values) == 0) return "all zeros";
+std::optional<Explanation> diagnose(const Evidence& e, const Projection& seen, bool is_local) {
+  if (reference::norm(e.result.values) == 0) return Explanation{"all zeros"};
+  // Some method or other fits any result of a few singular values.
+  if (e.truth.rank() <= 4) return std::nullopt;
   Nearest nearest(seen.distance_to(e.exact.values));
   offer_slips(e, seen, nearest);
   offer_other_sets(e, seen, nearest);
   const double gain = gain_of(e, seen);
   nearest.offer(seen.distance_to(scaled(e.exact.values, gain)),
-                fmt::format("the right result scaled by {:.4g}", gain));
+                fmt::format("the right result scaled by {:.4g}", gain), as_divided_by(gain));
   nearest.offer(Projection(e.truth.svd(), e.result).distance_to(e.truth.svd().s),
-                "the input, unchanged");
+                "the input, unchanged", as_identity);
   if (e.result.rows == e.result.cols) {
     nearest.offer(Projection(*e.exact.basis, e.result.transposed()).distance_to(e.exact.values),
-                  "the right result transposed");
+                  "the right result transposed", transpose_each);
   }
   offer_normalisations(e, nearest);
-  return nearest.account() || is_local ? nearest.account() : coarser_arithmetic(e);
+  if (nearest.explanation() || is_local) return nearest.explanation();
+  if (std::fabs(gain - 1) > e.exact.prediction.gain_limit() && e.accuracy.error_ratio < 100)
+    return Explanation{fmt::format("the right result scaled by about {:.3g}", gain),
+                       as_divided_by(gain)};
+  return coarser_arithmetic(e);
 }
 
 }  // namespace muonbench

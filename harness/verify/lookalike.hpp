@@ -4,8 +4,9 @@
 #include <string>
 
 #include "harness/verify/evidence.hpp"
+#include "harness/verify/nearest.hpp"
 
-// What else a Newton-Schulz result might be the right result of.
+// Other methods that a Newton-Schulz result may have come from. The Judge confirms them.
 
 namespace muonbench {
 
@@ -13,12 +14,12 @@ namespace muonbench {
 double gain_of(const Evidence& evidence, const reference::Projection& seen);
 
 /// Another step count, set, extension rule or sign that the result is three times nearer to.
-std::optional<std::string> nearer_method(const Evidence& evidence,
+std::optional<Explanation> nearer_method(const Evidence& evidence,
                                          const reference::Projection& seen);
 
-/// The best account of a wrong result: one of those, or another scale, normalisation, precision or
-/// orientation. A fault that `is_local` is not put down to precision.
-std::optional<std::string> diagnose(const Evidence& evidence, const reference::Projection& seen,
+/// The best explanation of a wrong result: one of those, or another scale, normalisation, precision
+/// or orientation. A fault that `is_local` is not put down to precision.
+std::optional<Explanation> diagnose(const Evidence& evidence, const reference::Projection& seen,
                                     bool is_local);
 
 }  // namespace muonbench

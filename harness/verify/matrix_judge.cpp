@@ -7,6 +7,8 @@
 #include "harness/verify/hazards.hpp"
 #include "harness/verify/local_error.hpp"
 #include "harness/verify/lookalike.hpp"
+#include "harness/verify/prediction_trust.hpp"
+#include "harness/verify/response_test.hpp"
 #include "harness/verify/step_errors.hpp"
 #include "reference/emulation.hpp"
 #include "reference/schedule_analysis.hpp"
@@ -16,6 +18,8 @@
 namespace muonbench {
 namespace {
 
+// The prediction is for a kernel that fuses its sums. One that rounds every operation stores three
+// times as many matrices, some of them larger than their sum, and reaches 8.5 times the prediction.
 constexpr double default_ratio_limit = 10;
 
 double ratio_limit(const Case& c) {
@@ -29,6 +33,71 @@ std::string check_whole(const Evidence& e) {
       "is {:g})",
       e.accuracy.arithmetic_error, e.accuracy.error_ratio, name_of(precision_names, e.c.dtype),
       ratio_limit(e.c));
+}
+
+EmulatedError emulated_error(const Evidence& e) {
+  return [&e](int seed, reference::RoundingStyle style) {
+    return reference::Projection(*e.exact.basis, reference::emulate(e.exact, seed, style))
+               .distance_to(e.exact.values) /
+           reference::norm(e.exact.values);
+  };
+}
+
+bool prediction_falls_short(const Evidence& e) {
+  return outgrows_prediction(e.accuracy.arithmetic_error, e.prediction(),
+                             e.c.implementation->is_ours(), emulated_error(e));
+}
+
+// With few singular values, an unfused kernel's roundings do not average out. A user's limit
+// stands.
+bool is_right_if_unfused(const Evidence& e) {
+  constexpr Index few = 4;
+  return e.truth.rank() <= few && !e.c.settings->limits.error_ratio &&
+         fits_unfused_kernels(e.accuracy.arithmetic_error, 1, emulated_error(e));
+}
+
+// Our own kernel passes on the check of each operation. Nothing vouches for an external one.
+void note_noise(const Evidence& e, const std::string& cause, Verdict& verdict) {
+  verdict.warn("noise_dominated", cause + "; a finer dtype or fewer steps would lift less noise");
+  if (!e.c.implementation->is_ours())
+    verdict.worsen(Status::unverified,
+                   cause + ", so a fault could hide; verify on a better-conditioned input as well");
+}
+
+void note_short_prediction(const Evidence& e, Verdict& verdict) {
+  note_noise(
+      e,
+      fmt::format("the steps amplify {} rounding too much here for its effect to be predicted",
+                  name_of(precision_names, e.c.dtype)),
+      verdict);
+}
+
+// Noise fills the directions of the small singular values, but leaves the large ones near their
+// exact results. So even where it dominates, the error weighted by the input's values is telling.
+void examine_leading_values(const Evidence& e, Verdict& verdict) {
+  const auto leading_error = [&](const reference::Matrix& result) {
+    const std::vector<double> along = reference::Projection(*e.exact.basis, result).along;
+    double error = 0;
+    double size = 0;
+    for (std::size_t i = 0; i < along.size(); ++i) {
+      error += std::pow(e.exact.normalised[i] * (along[i] - e.exact.values[i]), 2);
+      size += std::pow(e.exact.normalised[i] * e.exact.values[i], 2);
+    }
+    return std::sqrt(error / size);
+  };
+  const double error = leading_error(e.result);
+  if (!(error > 0.5)) return;
+  // Rounding only gives zeros if it does so in emulation too, by underflow.
+  const bool is_zero = e.accuracy.sigma_max == 0;
+  for (int seed = 0; seed < 8; ++seed) {
+    const reference::Matrix emulated = reference::emulate(e.exact, seed, {is_zero ? 1 : 2});
+    if (is_zero ? reference::norm(emulated.values) == 0 : !(5 * leading_error(emulated) < error))
+      return;
+  }
+  verdict.worsen(Status::fail, fmt::format("the largest singular values are {:.2g} of their size "
+                                           "from the exact ones, which no rounding explains",
+                                           error));
+  if (is_zero) verdict.looks_like = "all zeros";
 }
 
 // With few distinct singular values, some other method fits any coherent rounding error.
@@ -61,6 +130,9 @@ void examine_foreign(const Evidence& e, Verdict& verdict) {
     reason = fmt::format(
         "the result is {:.6g} times as large as the exact one, which rounding cannot explain",
         gain);
+  if (!reason.empty() && is_right_if_unfused(e)) reason.clear();
+  if (!reason.empty() && local.finding.empty() && prediction_falls_short(e))
+    return note_short_prediction(e, verdict);
   if (reason.empty() && has_many_distinct(e.exact.normalised) && nearer_method(e, seen)) {
     reason = "the result is three times nearer to another method's than to this one's";
   }
@@ -73,15 +145,23 @@ void examine_foreign(const Evidence& e, Verdict& verdict) {
   }
   if (reason.empty()) return;
   verdict.worsen(Status::fail, reason + "; " + local.worst_tile);
-  const bool is_local = !local.finding.empty();
-  std::optional<std::string> account = diagnose(e, seen, is_local);
-  if (!account && gain_is_off && !is_local)
-    account = fmt::format("the right result scaled by about {:.3g}", gain);
-  verdict.looks_like = account.value_or("");
+  if (const auto explanation = diagnose(e, seen, !local.finding.empty()))
+    explanation->give_to(verdict);
+}
+
+bool rounding_can_blow_up(const Evidence& e) {
+  for (int seed = 0; seed < 16; ++seed) {
+    const reference::Matrix emulated =
+        reference::emulate(e.exact, seed, {1 + seed % 2, seed % 4 >= 2});
+    if (reference::is_blown_up(e.truth.measure(e.exact, emulated).sigma_max, e.largest_input()))
+      return true;
+  }
+  return false;
 }
 
 void judge_blow_up(const Evidence& e, Verdict& verdict) {
-  if (e.c.implementation->is_ours() || exact_result_blows_up(e) || e.prediction() > noise_limit) {
+  if (e.c.implementation->is_ours() || exact_result_blows_up(e) || e.prediction() > noise_limit ||
+      rounding_can_blow_up(e)) {
     return verdict.worsen(Status::diverged, explain_divergence(e));
   }
   if (!std::isnan(e.accuracy.sigma_max)) examine_foreign(e, verdict);
@@ -107,17 +187,16 @@ void judge_accuracy(const Evidence& e, Verdict& verdict) {
   } else if (reference::is_blown_up(e.accuracy.sigma_max, e.largest_input())) {
     judge_blow_up(e, verdict);
   } else if (!(e.prediction() <= noise_limit)) {
-    const std::string cause =
+    note_noise(
+        e,
         fmt::format("{} rounding alone is expected to move this result by {:.2g} of its size",
-                    name_of(precision_names, e.c.dtype), e.prediction());
-    verdict.warn("noise_dominated", cause + "; a finer dtype or fewer steps would lift less noise");
-    if (!ours)
-      verdict.worsen(
-          Status::unverified,
-          cause + ", so a fault could hide; verify on a better-conditioned input as well");
+                    name_of(precision_names, e.c.dtype), e.prediction()),
+        verdict);
+    if (!ours) examine_leading_values(e, verdict);
   } else if (!ours) {
     examine_foreign(e, verdict);
   } else if (std::string reason = check_whole(e); !reason.empty()) {
+    if (prediction_falls_short(e)) return note_short_prediction(e, verdict);
     verdict.worsen(Status::fail, std::move(reason));
   }
 }
@@ -132,6 +211,11 @@ Verdict judge_matrix(const Case& c, reference::MatrixTruth& truth, std::span<con
   Verdict verdict{.accuracy = truth.measure(exact, wide), .verified_matrices = 1, .judged = true};
   const Evidence evidence{c, spec, truth, exact, wide, verdict.accuracy};
   judge_accuracy(evidence, verdict);
+  if (c.settings->tests_response && std::isfinite(verdict.accuracy.sigma_max)) {
+    const std::string finding =
+        test_response(evidence, reference::format_of(storage_of(c.dtype)), verdict);
+    if (!finding.empty() && verdict.status == Status::pass) verdict.worsen(Status::fail, finding);
+  }
   warn_of_hazards(evidence, verdict);
   verdict.by_step = errors_by_step(evidence, std::move(step_errors));
   return verdict;

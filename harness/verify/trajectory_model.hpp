@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "harness/verify/step_gradients.hpp"
 #include "reference/optimizers.hpp"
 
@@ -25,10 +23,18 @@ struct TrajectoryModel {
 
   /// Where each of `count` elements of the input's period may end.
   [[nodiscard]] std::vector<reference::Element> follow(Index first, Index count) const;
-};
 
-/// Another rule or setting that the parameters are the right result of.
-std::optional<std::string> diagnose_update(const Case& c, const Input& input,
-                                           const std::vector<float>& params);
+  /// The ways in which right kernels round.
+  enum class Style : std::uint8_t {
+    exact,
+    fused,             ///< only what is stored
+    narrow_state,      ///< and the state is kept in the parameters' type, as PyTorch keeps it
+    unfused,           ///< every operation
+    rounded_settings,  ///< and the settings too, as in JAX
+  };
+  /// Where the first `count` parameters end in a kernel of that style.
+  [[nodiscard]] std::vector<double> emulate(Index count, Style style) const;
+  [[nodiscard]] const reference::Format& coarsest() const;
+};
 
 }  // namespace muonbench

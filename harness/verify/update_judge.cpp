@@ -5,7 +5,8 @@
 #include <fmt/core.h>
 
 #include "harness/verify/host_copy.hpp"
-#include "harness/verify/trajectory_model.hpp"
+#include "harness/verify/response_test.hpp"
+#include "harness/verify/update_diagnosis.hpp"
 
 namespace muonbench {
 namespace {
@@ -87,10 +88,34 @@ Comparison compare(const TrajectoryModel& model, const Input& input, const Outpu
   return comparison;
 }
 
+// Gives whether it was sharp enough to tell the exact update from none.
+bool judge_response(const TrajectoryModel& model, const Outputs& outputs, Verdict& verdict) {
+  const UpdateResponse seen = test_response(model, outputs.result);
+  verdict.response = seen.response;
+  // In fp32 the intervals already show any slip that this could.
+  if (&model.coarsest() == &reference::fp32_format) return false;
+  constexpr std::size_t fewest_elements = 512;
+  if (outputs.result.size() < fewest_elements) {
+    verdict.warn(
+        "response_not_judged",
+        fmt::format("the response is judged only for at least {} elements", fewest_elements));
+    return false;
+  }
+  if (!seen.finding.empty()) verdict.worsen(Status::fail, seen.finding);
+  if (seen.rounds_settings) {
+    verdict.warn(
+        "rounded_settings",
+        "the kernel rounds its settings to 16 bits, as JAX code often does. That is allowed, but a "
+        "beta of 0.999 becomes 1 in bf16; keep the state in fp32 to avoid it");
+  }
+  return seen.noise < noise_limit * seen.move;
+}
+
 }  // namespace
 
 Verdict judge_update(const Case& c, const Input& input, const Outputs& outputs) {
-  const auto [tallies, moved, surely_moved] = compare(TrajectoryModel(c, input), input, outputs);
+  const TrajectoryModel model(c, input);
+  const auto [tallies, moved, surely_moved] = compare(model, input, outputs);
   Verdict verdict{.judged = true};
   const Tally& params = tallies[0];
   verdict.accuracy.arithmetic_error =
@@ -114,10 +139,15 @@ Verdict judge_update(const Case& c, const Input& input, const Outputs& outputs) 
                       name));
     }
   }
-  if (params.outside > 0)
+  const bool is_sharp = c.settings->tests_response && verdict.status != Status::diverged &&
+                        first_non_finite(outputs.result) < 0 &&
+                        judge_response(model, outputs, verdict);
+  // A few wrong elements are a fault in one place, and not another method.
+  const bool is_widespread = params.outside * 50 > std::ssize(outputs.result);
+  if (is_widespread || (verdict.status == Status::fail && is_sharp))
     verdict.looks_like = diagnose_update(c, input, outputs.result).value_or("");
 
-  if (verdict.status == Status::pass && moved > 0 && surely_moved == 0) {
+  if (verdict.status == Status::pass && moved > 0 && surely_moved == 0 && !is_sharp) {
     const std::string cause = "rounding could hide the whole update of every parameter";
     verdict.warn("noise_dominated", cause + "; use a larger --lr or a finer dtype");
     if (!c.implementation->is_ours())

@@ -28,7 +28,11 @@ void Verdict::warn(std::string word, std::string advice) {
 
 void Verdict::merge(const Verdict& other, const std::string& reason_prefix) {
   using reference::Accuracy;
-  if (other.status > status) looks_like = other.looks_like;
+  if (other.status > status) {
+    looks_like = other.looks_like;
+    restatement = other.restatement;
+  }
+  if (other.status > status || response.input.empty()) response = other.response;
   worsen(other.status, reason_prefix + other.reason);
   for (const auto& [word, advice] : other.warnings) warn(word, advice);
 

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -35,15 +36,30 @@ struct StepErrors {
   std::vector<double> method_error;
 };
 
+/// What a kernel does to inputs of each size, beside the exact answer. See response_test.hpp.
+struct Response {
+  std::vector<double> input{};
+  std::vector<double> exact{};
+  std::vector<double> measured{};
+  double lr = reference::no_value;  ///< that an optimizer seems to have, over the given one
+  double weight_decay = reference::no_value;  ///< likewise
+};
+
+struct Case;
+/// Turns a case and its result into those of another method, as which it can then be judged.
+using Restatement = std::function<void(Case& c, std::vector<float>& result)>;
+
 struct Verdict {
   Status status = Status::pass;
   std::string reason{};
-  std::string looks_like{};  ///< what a wrong result is a right result of
+  std::string looks_like{};   ///< another method that a wrong result would pass as
+  Restatement restatement{};  ///< of `looks_like`, if that is still to be confirmed
   std::vector<Warning> warnings{};
   reference::Accuracy accuracy{};
   Index verified_matrices = 0;
   bool judged = false;  ///< it was compared with the reference
   StepErrors by_step{};
+  Response response{};
 
   /// Keeps the worse status, and the first reason for it.
   void worsen(Status new_status, std::string new_reason);

@@ -68,7 +68,7 @@ BOOST_AUTO_TEST_CASE(a_step_of_accumulated_gradients_is_the_formulas) {
 BOOST_AUTO_TEST_CASE(every_optimizer_has_a_formula_and_the_librarys_defaults) {
   for (const OptimizerDescriptor& row : optimizers()) {
     const bool is_matrix = row.family == Family::matrix;
-    BOOST_TEST((reference::formula_of(row.name).step == nullptr) == is_matrix);
+    BOOST_TEST(!reference::formula_of(row.name).step == is_matrix);
     if (is_matrix) {
       BOOST_TEST((muon_variant(row.name).method == method_of(row)));
     } else {

@@ -182,3 +182,30 @@ function errorByStep(all, choose) {
     }),
   };
 }
+
+function response(all, choose) {
+  const measured = all.filter((c) => Array.isArray(c.response?.input));
+  if (measured.length === 0) return null;
+  const worstFirst = measured.toSorted((a, b) => (b.status === "fail") - (a.status === "fail"));
+  const options = worstFirst.map((c, i) => [String(i), `${c.status}: ${c.probe ?? ""} ${c.id}`]);
+  const shown = worstFirst[Number(choose("Case", options))];
+  const isMatrix = Number.isInteger(shown.steps);
+  const curve = (name) => {
+    const points = shown.response.input
+      .map((x, i) => ({ x, y: shown.response[name][i] }))
+      .filter((p) => Number.isFinite(p.x) && Number.isFinite(p.y))
+      .map((p) => ({ ...p, lines: () => [name, `${figure(p.x)} gives ${p.y.toPrecision(5)}`] }));
+    return { name, points, paths: [{ points, dashed: name === "exact" }] };
+  };
+  const rates = [["learning rate", shown.response.lr], ["weight decay", shown.response.weight_decay]]
+    .filter(([, ratio]) => Number.isFinite(ratio))
+    .map(([name, ratio]) => ` Its ${name} is ${ratio.toFixed(4)} times the given one.`);
+  return {
+    cases: [shown],
+    title: "Response",
+    note: `What the kernel does to inputs of each size, beside the exact answer.${rates.join("")}`,
+    x: { title: isMatrix ? "normalised singular value" : "exact change", linear: !isMatrix },
+    y: { title: isMatrix ? "singular value of the result" : "change of a parameter", linear: true },
+    draw: () => ({ series: [curve("exact"), curve("measured")] }),
+  };
+}

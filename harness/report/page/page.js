@@ -123,7 +123,7 @@ function drawMachines() {
 }
 
 const filters = new Map();
-const cards = [timeByShape, accuracyByTime, roofline, errorByStep].map(
+const cards = [timeByShape, accuracyByTime, roofline, errorByStep, response].map(
   (chart) => new ChartCard(chart),
 );
 

@@ -1,6 +1,6 @@
 // Draws series of points on two axes. A point is {x, y, lines}, and may have `hollow`, or a `ring`
-// with a `name`. An axis is {title}, with `names` for categories or `whole` for counts; else it is
-// logarithmic, with `headroom` for names above its top.
+// with a `name`. An axis is {title}, with `names` for categories, `whole` for counts or `linear`;
+// else it is logarithmic, with `headroom` for names above its top.
 
 const margin = { left: 56, right: 14, top: 10, bottom: 40 };
 const letterWidth = 6.2;
@@ -58,6 +58,11 @@ function scaleFor(axis, values, start, end, spacing) {
   if (axis.whole) {
     const [low, high] = [least(values) - 0.4, most(values) + 0.4];
     return { at: between(low, high), ticks: named(evenTicks(low, high, 1.5 * room, 1)) };
+  }
+  if (axis.linear) {
+    const pad = 0.05 * (most(values) - least(values)) || 1;
+    const [low, high] = [least(values) - pad, most(values) + pad];
+    return { at: between(low, high), ticks: named(evenTicks(low, high, room)) };
   }
   const [bottom, top] = [Math.log(least(values)), Math.log(most(values))];
   const pad = Math.max(0.07 * (top - bottom), 0.06);

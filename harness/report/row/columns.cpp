@@ -179,6 +179,13 @@ const auto table = std::to_array<Column>({
   {"", "fingerprint", VALUE(text(r.fingerprint))},
   {"", "timed_calls_checked", VALUE(r.timed_calls_checked ? Json(*r.timed_calls_checked) : Json())},
   {"", "against", VALUE(r.against ? to_row(*r.against).source : Json())},
+  {"", "probe", VALUE(text(r.c.settings->probe))},
+  {"", "run_command", VALUE(text(r.c.settings->run_command))},
+  {"response", "input", VALUE(list(r.verdict.response.input))},
+  {"response", "exact", VALUE(list(r.verdict.response.exact))},
+  {"response", "measured", VALUE(list(r.verdict.response.measured))},
+  {"response", "lr", VALUE(json(r.verdict.response.lr))},
+  {"response", "weight_decay", VALUE(json(r.verdict.response.weight_decay))},
 });
 // clang-format on
 

@@ -32,8 +32,28 @@ def load_module(path: Path) -> ModuleType:
     return module
 
 
+SHOWN: set[tuple[object, ...]] = set()
+
+
+def show_traceback(error: BaseException) -> None:
+    """From the first frame in the kernel, and once for each place, where many cases may fail."""
+    frames = error.__traceback__
+    while frames is not None and frames.tb_frame.f_code.co_filename != sys.argv[2]:
+        frames = frames.tb_next
+    place = (type(error), *((f.filename, f.lineno) for f in traceback.extract_tb(frames)))
+    if frames is not None and place not in SHOWN and not isinstance(error, ModuleNotFoundError):
+        SHOWN.add(place)
+        text = "".join(traceback.format_exception(type(error), error, frames))
+        print(
+            "".join(c if c.isprintable() or c == "\n" else "?" for c in text),
+            end="",
+            file=sys.stderr,
+        )
+
+
 def describe(error: BaseException) -> str:
     """One line, with the last place in the user's own file."""
+    show_traceback(error)
     frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == sys.argv[2]]
     place = f" ({Path(frames[-1].filename).name}:{frames[-1].lineno})" if frames else ""
     text = " ".join(str(error).split())[:400]

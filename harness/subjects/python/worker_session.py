@@ -130,6 +130,21 @@ class Session:
         self.cases: dict[int, Case] = {}
         self.numbers = count()
 
+    def signature(self, settings: list[str]) -> Answer:
+        """What the function takes. Its arrays are the required parameters that are no settings."""
+        parameters = inspect.signature(self.function).parameters.values()
+        kinds = [p.kind for p in parameters]
+        arrays = [
+            p
+            for p in parameters
+            if p.default is p.empty and p.kind < p.VAR_POSITIONAL and p.name not in settings
+        ]
+        return {
+            "names": [p.name for p in parameters],
+            "any_setting": inspect.Parameter.VAR_KEYWORD in kinds,
+            "arrays": None if inspect.Parameter.VAR_POSITIONAL in kinds else len(arrays),
+        }
+
     def prepare(
         self,
         shape: list[int],

@@ -49,6 +49,32 @@ Input sometimes_structured(Input input, Random& random) {
   return input;
 }
 
+std::string random_settings(Random& random) {
+  std::string flags =
+      " kernel=" + pick(random, {"ns", "ns", "muon", "muon", "adamw", "lion", "sgd"});
+  const auto sometimes = [&](const std::string& key, const std::vector<std::string>& values) {
+    if (random.below(3) == 0) flags += " " + key + "=" + pick(random, values);
+  };
+  sometimes("input", {"zeros", "unequal", "edges", "mixed", "spiked", "fading:2", "stops:1"});
+  sometimes("input-scale", {"1e-25", "1e-10", "1e-5", "1e-2", "3e4", "1e10", "1e20"});
+  sometimes("eps", {"0", "1e-15", "1e-3"});
+  sometimes("eps-mode", names_in(eps_mode_names));
+  sometimes("norm-factor", {"1.01", "1.05", "2"});
+  sometimes("extend", names_in(extend_names));
+  sometimes("lr", {"1e-6", "1e-2", "1"});
+  sometimes("betas", {"0", "0.5,0.9", "0.99,0.9999"});
+  sometimes("adam-eps", {"1e-15", "1e-3"});
+  sometimes("momentum", {"0", "0.5", "0.99"});
+  sometimes("nesterov", {"yes", "no"});
+  sometimes("weight-decay", {"0", "0.1", "1"});
+  sometimes("momentum-form", names_in(momentum_form_names));
+  sometimes("decay", names_in(decay_names));
+  sometimes("scale", names_in(scale_names));
+  sometimes("state-dtype", {"bf16", "fp16"});
+  flags += pick(random, {"", "", " accumulate=3", " clip-norm=5", " warmup-steps=2 cosine-to=0"});
+  return flags + " iterations=" + pick(random, {"1", "2", "4"});
+}
+
 int trial_count(int usual) {
   const char* times = std::getenv("MUONBENCH_TEST_SCALE");
   return usual * (times == nullptr ? 1 : std::stoi(times));
@@ -92,21 +118,42 @@ BOOST_AUTO_TEST_CASE(right_results_never_fail_as_ours_or_as_anothers) {
   }
 }
 
-BOOST_AUTO_TEST_CASE(right_muon_trajectories_never_fail) {
+BOOST_AUTO_TEST_CASE(our_kernels_never_fail_at_any_setting) {
   Random random(3);
-  for (int trial = 0; trial < trial_count(60); ++trial) {
-    std::string flags = random_flags(random, 50) + " kernel=muon iterations=4";
-    flags += " nesterov=" + pick(random, {"yes", "no"});
-    flags += " weight-decay=" + pick(random, {"0", "0.1"});
-    flags += " momentum-form=" + pick(random, names_in(momentum_form_names));
-    flags += " decay=" + pick(random, names_in(decay_names));
-    flags += pick(random, {"", "", " accumulate=3", " clip-norm=5", " warmup-steps=2 cosine-to=0"});
-    const Case c = case_of(flags + " scale=" + pick(random, names_in(scale_names)));
+  std::map<Status, int> counts;
+  int judged = 0;
+  for (int trial = 0; judged < trial_count(500); ++trial) {
+    const Case c = case_of(random_flags(random, 24) + random_settings(random));
     if (!c.skip_reason().empty()) continue;
-    Device& device = *(trial % 4 == 0 ? test_devices().back() : test_devices().front());
+    Device& device = *(trial % 32 == 0 ? test_devices().back() : test_devices().front());
     const Verdict verdict = evaluate(device, c).verdict;
-    BOOST_TEST((verdict.status != Status::fail), c.id << ": " << verdict.reason);
+    BOOST_TEST((verdict.status != Status::fail),
+               device.info().kind << " " << c.id << ": " << verdict.reason);
+    judged += verdict.judged ? 1 : 0;
+    ++counts[verdict.status];
   }
+  BOOST_TEST_MESSAGE(judged << " judged: " << counts[Status::pass] << " pass, "
+                            << counts[Status::diverged] << " diverged");
+  BOOST_TEST(counts[Status::pass] > judged * 3 / 4);
+}
+
+BOOST_AUTO_TEST_CASE(where_the_prediction_falls_short_our_kernels_pass_on_their_operations) {
+  for (const char* flags :
+       {"shape=4x5x15 dtype=fp16 seed=970 input=cond:100 coeffs=polar_express_paper variant=gram "
+        "steps=6",
+        "kernel=muon shape=5x2 coeffs=cans input=rank:1 cosine-to=0 seed=884 transpose=yes"}) {
+    const Evaluation result = evaluate(cpu(), case_of(flags));
+    BOOST_TEST(result.status() == "pass", flags << ": " << result.verdict.reason);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(underflow_and_overflow_are_named_and_are_no_fault) {
+  const Evaluation small =
+      evaluate(cpu(), case_of("kernel=muon shape=32x32 state-dtype=fp16 input-scale=1e-5"));
+  BOOST_TEST((small.status() == "pass" && small.warns("state_underflow")));
+  BOOST_TEST(
+      evaluate(cpu(), case_of("kernel=lion shape=100 dtype=fp16 input-scale=3e4")).status() ==
+      "diverged");
 }
 
 BOOST_AUTO_TEST_CASE(a_blow_up_that_decay_feeds_back_is_no_fault_of_the_norm) {

@@ -286,7 +286,7 @@ BOOST_AUTO_TEST_CASE(a_nan_in_the_momentum) {
     static_cast<float*>(pass.chunks.list->first_state)[5] = NAN;
   };
   for (const Case& c : cases_of("kernel=muon shape=8x8 dtype=fp32,bf16 iterations=3"))
-    expect_fail(device, c, "");
+    expect_fail(device, c, "the momentum is nan");
 }
 
 BOOST_AUTO_TEST_CASE(a_fused_norm_that_misses_a_chunk) {
@@ -322,7 +322,7 @@ BOOST_AUTO_TEST_CASE(a_schedule_that_is_not_followed) {
     inner.update(update);
   };
   for (const Case& c : cases_of("kernel=muon,lion shape=16x16 warmup-steps=3"))
-    expect_fail(device, c, "");
+    expect_fail(device, c, c.orthogonalises() ? "times what rounding" : "beyond rounding");
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -1,0 +1,91 @@
+#include <iostream>
+
+#include "cli/output.hpp"
+#include "cli/progress.hpp"
+#include "cli/sweep_flags.hpp"
+#include "harness/check/check_summary.hpp"
+#include "harness/report/context.hpp"
+#include "harness/report/row/columns.hpp"
+#include "harness/run/runner.hpp"
+#include "harness/sweep/expand.hpp"
+
+namespace muonbench::cli {
+namespace {
+
+std::vector<std::string> worker_words(const Arguments& arguments) {
+  std::vector<std::string> words;
+  for (const Flag& flag : worker_flags()) {
+    if (const auto value = arguments.value(flag.name))
+      words.insert(words.end(), {"--" + flag.name, *value});
+  }
+  return words;
+}
+
+ExitCode check(const Arguments& arguments) {
+  set_threads(arguments);
+  Devices devices;
+  Bench bench(devices, {.timing = false, .tune = false, .worker = worker_options(arguments)});
+  const Request flags = request_from(arguments);
+  CheckPlan plan = plan_check(flags, worker_words(arguments), bench);
+  std::vector<std::filesystem::path> files;
+  for (Sweep& sweep : plan.sweeps) {
+    for (DeviceChoice& choice : sweep.devices) choice = devices.resolve(choice);
+    for (const Implementation& one : sweep.implementations) files.push_back(one.path);
+    files.insert(files.end(), sweep.files.begin(), sweep.files.end());
+  }
+  const std::vector<Case> cases = expand(plan.sweeps);
+  const std::vector<std::string> unused = unused_flags(flags, cases);
+  require_finite_inputs(cases);
+  Output output(arguments, files, {.shows_results = false});
+  tell_notes(plan.sweeps, devices);
+  std::ranges::for_each(unused, tell);
+
+  output.begin(record_from<RunContext>(make_context(arguments.command_line, devices.opened())));
+  std::vector<Result> results;
+  const auto write = [&](bool complete) {
+    settle_statuses(results);
+    for (const Result& result : results) output.add(to_row(result));
+    output.finish({.complete = complete});
+  };
+  try {
+    Progress progress(cases.size());
+    run_cases(cases, bench,
+              {[&](const Case& c) { progress.show(c.id); },
+               [&](const Result& result) {
+                 progress.advance();
+                 results.push_back(result);
+               }});
+  } catch (...) {
+    write(false);
+    throw;
+  }
+  write(true);
+  (output.has_data_on_stdout() ? std::cerr : std::cout) << check_summary(plan, results);
+
+  if (output.count(Status::fail) > 0) return ExitCode::wrong_result;
+  const bool is_undecided = output.count(Status::pass) == 0 || output.count(Status::error) > 0;
+  return is_undecided || output.has_failed() ? ExitCode::could_not_run : ExitCode::ok;
+}
+
+}  // namespace
+
+Command check_command() {
+  std::vector<Flag> flags = sweep_flags();
+  std::erase_if(flags, [](const Flag& flag) {
+    constexpr std::array of_run_only{"model",    "parallel", "partition-dim",
+                                     "min-time", "max-time", "cache"};
+    return std::ranges::count(of_run_only, flag.name) > 0;
+  });
+  flags.push_back(threads_flag());
+  std::ranges::copy(worker_flags(), std::back_inserter(flags));
+  std::ranges::copy(output_flags(), std::back_inserter(flags));
+  return {"check",
+          "Look for the bugs that optimizer kernels really have. A flag fixes a setting; the "
+          "probes vary the rest",
+          {"check --impl mine.py:orthogonalise --kernel ns --dtype bf16",
+           "check --impl mine.py:step --kernel adamw --junit check.xml", "check --device cuda"},
+          flags,
+          check};
+}
+
+}  // namespace muonbench::cli

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "harness/sweep/sweep.hpp"
+
+namespace muonbench {
+
+struct ProbeSweep {
+  Request request;
+  std::vector<std::string> needs;  ///< the keys that it is pointless without
+};
+
+struct Probe {
+  std::string name;
+  std::string tests;
+  bool in_order = false;  ///< a case may fail because of the one before it
+  std::vector<ProbeSweep> sweeps;
+};
+
+/// Those of probes.toml.
+const std::vector<Probe>& probes();
+
+}  // namespace muonbench
