@@ -98,8 +98,9 @@ MuonPath follow_muon(const MuonModel& model, const Matrix& start,
     const double underflow = underflow_factor(model.state_type, path.momentum);
     path.state_underflows = path.state_underflows || underflow > 2;
     const Prediction prediction = prediction_for(model, truth, exact, underflow);
-    const double error =
-        share * prediction.total() * norm(model.rescale != nullptr ? o.values : exact.values);
+    const double size = norm(model.rescale != nullptr ? o.values : exact.values);
+    const double error = share * prediction.total() * size;
+    path.typical_size = std::hypot(decay * path.typical_size, share * size);
     path.summed_error = std::fabs(decay) * path.summed_error + error;
     path.typical_error = std::hypot(decay * path.typical_error, error);
     path.gain_limit = std::max(path.gain_limit, prediction.gain_limit());

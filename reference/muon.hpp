@@ -25,6 +25,7 @@ struct MuonPath {
   Matrix momentum;
   double summed_error = 0;   ///< of `direction`, if the steps' predicted errors all line up
   double typical_error = 0;  ///< and if they are independent
+  double typical_size = 0;   ///< of `direction`, if the steps are independent and do not cancel
   double gain_limit = 0;     ///< the largest of the steps'
   bool blows_up = false;
   bool state_underflows = false;

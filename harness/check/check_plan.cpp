@@ -64,11 +64,9 @@ class Planner {
     const std::uint64_t first_seed = parse_sweep(flags_).settings.seed;
     for (const std::string& kernel : kernels) {
       const Job job = job_named(kernel);
-      // Each probe has its own seed, so that no probe's failure depends on what another gave the
-      // kernel.
-      for (std::uint64_t seed = first_seed; const Probe& probe : probes())
-        add_probe({implementation, std::string(kernel_name(job)), &probe}, job,
-                  seed++ % (std::uint64_t{1} << 63U));
+      std::uint64_t seed = first_seed;
+      for (const Probe& probe : probes())
+        add_probe({implementation, std::string(kernel_name(job)), &probe}, job, seed);
     }
   }
 
@@ -91,7 +89,7 @@ class Planner {
                                    : fmt::format("the function has no parameter for --{}", key);
   }
 
-  void add_probe(ProbeRun run, const Job& job, std::uint64_t seed) {
+  void add_probe(ProbeRun run, const Job& job, std::uint64_t& seed) {
     if (std::ranges::none_of(run.probe->sweeps,
                              [&](const ProbeSweep& sweep) { return is_for(sweep, job); }))
       return;
@@ -106,7 +104,9 @@ class Planner {
       }
       Request request = merged(sweep.request, job);
       request["kernel"] = {{run.kernel}, "--kernel"};
-      request["seed"] = {{std::to_string(seed)}, "--seed"};
+      // Each sweep has inputs of its own, so that a kernel that remembers them fails only where a
+      // command can repeat that.
+      request["seed"] = {{std::to_string(seed++ % (std::uint64_t{1} << 63U))}, "--seed"};
       add_sweeps(request, *run.probe);
     }
     plan_.runs.push_back(std::move(run));

@@ -64,8 +64,8 @@ Worker::Answer Worker::ask(json request, const std::vector<Bytes>& arrays) {
     throw;
   }
   // An error can leave a GPU context unusable, so the next case gets a new process.
-  if (answer.fields.contains("error")) process_.reset();
-  if (answer.fields.contains("unsupported")) suspend();
+  if (answer.fields.contains("error") && !answer.fields.value("can_go_on", false)) process_.reset();
+  if (answer.fields.contains("unsupported") || answer.fields.value("can_go_on", false)) suspend();
   require_accepted(answer.fields);
   return answer;
 }

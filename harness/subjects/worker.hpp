@@ -14,7 +14,8 @@
 //
 // A request is a line of JSON whose "do" names it, and then raw arrays of the byte counts in its
 // "sizes". An answer is a line of JSON, and then as many fp32 values as its "values" says. One with
-// "error", "unsupported" or "bad_input" is a refusal. The first answer says that the kernel loaded.
+// "error", "unsupported" or "bad_input" is a refusal; after an error the process is ended, unless
+// the answer has "can_go_on". The first answer says that the kernel loaded.
 //
 //   signature  the parameters of a Python function
 //   prepare    sets a case up, and answers with the "case" number that the other requests give

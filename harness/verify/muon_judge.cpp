@@ -183,7 +183,10 @@ class MuonJudge {
   [[nodiscard]] double typical_error() const {
     return step_size_ * path_.typical_error + rounding_;
   }
-  [[nodiscard]] double gain_allowance() const { return path_.gain_limit * move(); }
+  // Each step has an error of gain of its own, and those do not cancel where the steps do.
+  [[nodiscard]] double gain_allowance() const {
+    return path_.gain_limit * std::max(move(), step_size_ * path_.typical_size);
+  }
   // How many times the exact update the result has made.
   [[nodiscard]] double gain() const {
     return 1 - step_size_ * dot(residual_, path_.direction.values) / (move() * move());
@@ -329,8 +332,12 @@ class MuonJudge {
     const double share = h.momentum_form == MomentumForm::sum ? 1 : 1 - h.momentum;
     // A coupled decay brings in the parameters, with their error.
     const bool pulls = h.decay == Decay::coupled && h.weight_decay != 0;
+    if (pulls && std::ranges::count(verdict.warnings, "noise_dominated", &Warning::word) > 0)
+      return;
     if (pulls && !(path_.worst_prediction <= noise_limit)) return;
-    const double error_so_far = default_ratio_limit * step_size_ * path_.summed_error + rounding_;
+    const double error_so_far =
+        default_ratio_limit * std::max(step_size_ * path_.summed_error, norm(residual_)) +
+        rounding_;
     const double pulled = pulls ? h.weight_decay * (norm(start_.values) + largest_move()) : 0;
     const double pulled_error = pulls ? h.weight_decay * error_so_far : 0;
     double allowed = 0;
@@ -344,9 +351,13 @@ class MuonJudge {
                  format.smallest_spacing * std::sqrt(static_cast<double>(g.size()));
     }
     const double error = norm(minus(wide(outputs_.state.front()).values, path_.momentum.values));
+    if (!std::isfinite(error) && largest > format.max) {
+      return verdict.worsen(Status::diverged,
+                            "the momentum overflows, as a right kernel's may on this input; use a "
+                            "--state-dtype with more range, or smaller gradients");
+    }
     // Otherwise a blow-up cannot have reached the momentum, and may have come from it.
-    const bool is_excused =
-        verdict.status == Status::diverged && (pulls || path_.blows_up || !(largest <= format.max));
+    const bool is_excused = verdict.status == Status::diverged && (pulls || path_.blows_up);
     if (!(error <= allowed) && !is_excused) {
       verdict.worsen(
           Status::fail,

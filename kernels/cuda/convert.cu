@@ -46,7 +46,7 @@ __global__ void convert_entries(Conversion job, Index pieces_per_row) {
       if (row < job.in.rows && col < job.in.cols) {
         const In entry = static_cast<const In*>(job.in.data)[in_row + col];
         value = job.factor(matrix, row, col) * static_cast<float>(entry);
-        if (row == col) value += job.diagonal;
+        if (row == col && job.diagonal != 0) value += job.diagonal;  // -0 + 0 is not -0
       }
       static_cast<Out*>(job.out.data)[out_row + col] = Out(static_cast<float>(value));
     }

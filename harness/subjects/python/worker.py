@@ -125,7 +125,7 @@ def main() -> None:
         try:
             answer = getattr(session, request.pop("do"))(**request)
         except Exception as error:
-            answer = refusal(error)
+            answer = {**refusal(error), "can_go_on": not session.has_used_gpu}
         del request
         send(channel, answer)
 

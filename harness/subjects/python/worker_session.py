@@ -129,6 +129,7 @@ class Session:
         self.function = getattr(module, name.replace("-", "_"))
         self.cases: dict[int, Case] = {}
         self.numbers = count()
+        self.has_used_gpu = False
 
     def signature(self, settings: list[str]) -> Answer:
         """What the function takes. Its arrays are the required parameters that are no settings."""
@@ -154,6 +155,7 @@ class Session:
         cache_bytes: int,
         arguments: dict[str, Any],
     ) -> Answer:
+        self.has_used_gpu |= device != "cpu"
         library = arrays_for(self.module, device, arguments["precision"], cache_bytes)
         offered = {**arguments, "dtype": library.dtype(arguments["precision"])}
         if "coefficients" in offered:

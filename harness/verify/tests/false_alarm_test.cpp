@@ -141,7 +141,9 @@ BOOST_AUTO_TEST_CASE(where_the_prediction_falls_short_our_kernels_pass_on_their_
   for (const char* flags :
        {"shape=4x5x15 dtype=fp16 seed=970 input=cond:100 coeffs=polar_express_paper variant=gram "
         "steps=6",
-        "kernel=muon shape=5x2 coeffs=cans input=rank:1 cosine-to=0 seed=884 transpose=yes"}) {
+        "kernel=muon shape=5x2 coeffs=cans input=rank:1 cosine-to=0 seed=884 transpose=yes",
+        "kernel=muon shape=3x2x1 dtype=tf32 steps=7 input=cond:1 extend=repeat_last iterations=4 "
+        "momentum=0 seed=288"}) {
     const Evaluation result = evaluate(cpu(), case_of(flags));
     BOOST_TEST(result.status() == "pass", flags << ": " << result.verdict.reason);
   }
@@ -151,9 +153,20 @@ BOOST_AUTO_TEST_CASE(underflow_and_overflow_are_named_and_are_no_fault) {
   const Evaluation small =
       evaluate(cpu(), case_of("kernel=muon shape=32x32 state-dtype=fp16 input-scale=1e-5"));
   BOOST_TEST((small.status() == "pass" && small.warns("state_underflow")));
+  const Case large =
+      case_of("kernel=muon shape=5x6 state-dtype=fp16 input-scale=1e10 iterations=1");
+  BOOST_TEST(evaluate(cpu(), large).status() == "diverged");
   BOOST_TEST(
       evaluate(cpu(), case_of("kernel=lion shape=100 dtype=fp16 input-scale=3e4")).status() ==
       "diverged");
+}
+
+BOOST_AUTO_TEST_CASE(a_negative_zero_keeps_its_sign_on_its_way_to_a_device) {
+  for (Device* device : test_devices())
+    BOOST_TEST(
+        evaluate(*device,
+                 case_of("kernel=lion shape=10x5 dtype=bf16 input=zeros iterations=2 seed=907"))
+            .status() == "pass");
 }
 
 BOOST_AUTO_TEST_CASE(a_blow_up_that_decay_feeds_back_is_no_fault_of_the_norm) {
