@@ -43,8 +43,8 @@ double distance(Index length, First first, Second second) {
   return std::sqrt(squares / vectors);
 }
 
-// The roundings of a sum of n terms add up to about sqrt(n) of them. LAPACK's factorisations stay
-// under a tenth of this bound, which leaves room for another library's.
+// The roundings of a sum of n terms add up to about sqrt(n) of them. The factor leaves room for the
+// constants of a factorisation.
 double rounding_of(Index terms, double size) { return 64 * 0x1p-52 * std::sqrt(terms) * size; }
 
 bool is_orthonormal(const Matrix& rows) {

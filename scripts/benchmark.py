@@ -164,12 +164,10 @@ def runs_to_verify(shape: str, more: int) -> float:
 
 
 def runs_to_first_verdict(shape: str) -> float:
-    """All that a verdict adds to a run: the checks, the replay and the fp64 reference."""
-    with_verdict, without = (
-        cost(f"--shape {shape} --no-timing {flag}")[0] for flag in ("", "--no-verify")
-    )
+    """A whole untimed run: the input, the checked run, its replay and the fp64 reference."""
+    seconds, _ = cost(f"--shape {shape} --no-timing")
     (timed,) = run(f"--shape {shape} --no-verify --no-tune --min-time 1")["cases"]
-    return (with_verdict - without) / (median(timed) / 1e3)
+    return seconds / (median(timed) / 1e3)
 
 
 def verification() -> Iterator[Figure]:

@@ -7,6 +7,7 @@
 #include "harness/support/interrupt.hpp"
 #include "harness/support/stopwatch.hpp"
 #include "kernels/cpu/cache_lines.hpp"
+#include "kernels/cpu/cpu_device.hpp"
 
 namespace muonbench {
 namespace {
@@ -63,6 +64,11 @@ double best_time(Device& device, const Work& work) {
   return best;
 }
 
+double best_tflops(Device& device, Precision precision, Index side, ProductPlan plan) {
+  const double seconds = best_time(device, gemm_work(device, precision, side, plan));
+  return 2 * static_cast<double>(side * side * side) / seconds / 1e12;
+}
+
 }  // namespace
 
 // Reports are compared through the yardsticks, so they must never change.
@@ -92,12 +98,12 @@ void warm_up(Device& device) {
 
 double Ceilings::gemm_tflops(Precision precision) {
   if (!gemm_tflops_.contains(precision)) {
-    const Index side = device_->info().is_host ? 1536 : 8192;
-    double seconds = best_time(*device_, gemm_work(*device_, precision, side));
-    // A BLAS that does not know the processor can be far from its best.
-    if (device_->info().is_host)
-      seconds = std::min(seconds, best_time(*device_, gemm_work(*device_, precision, side, {})));
-    gemm_tflops_[precision] = 2 * static_cast<double>(side * side * side) / seconds / 1e12;
+    const bool is_host = device_->info().is_host;
+    // A BLAS that does not know the processor can be far below our own kernel. That runs on a
+    // device of its own, so that its packed operands are freed again.
+    const double ours = is_host ? best_tflops(*make_cpu_device(), precision, 1152, {}) : 0;
+    gemm_tflops_[precision] =
+        std::max(ours, best_tflops(*device_, precision, is_host ? 1536 : 8192, library_plan));
   }
   return gemm_tflops_.at(precision);
 }
