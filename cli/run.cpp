@@ -139,7 +139,7 @@ struct Job {
     cases = expand(sweeps);
     std::ranges::move(unused_flags(flags, cases), std::back_inserter(sweeps.front().notes));
     refuse_unchecked_limits(cases, options);
-    cases = chosen_shard(arguments, std::move(cases));
+    cases = chosen_shard(arguments, cases);
     gate.rules.time.cases = std::max<std::size_t>(1, cases.size());
     options.is_decided = [rules = gate.rules.time](const auto& old_ms, const auto& new_ms) {
       return compare_pairs(old_ms, new_ms, rules).verdict != Change::unclear;

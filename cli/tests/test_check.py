@@ -6,6 +6,7 @@ right kernel.
 
 import os
 import shlex
+import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -62,6 +63,11 @@ def right_once(g, coefficients):
 """
 
 
+@pytest.fixture(autouse=True)
+def a_python_with_numpy(monkeypatch):
+    monkeypatch.setenv("MUONBENCH_PYTHON", os.environ.get("MUONBENCH_PYTHON", sys.executable))
+
+
 def marked(names):
     in_numpy = ("ns_", "muon_")
     return [n if n.startswith(in_numpy) else pytest.param(n, marks=needs_pytorch) for n in names]
@@ -76,7 +82,7 @@ def checked(name, words=""):
 
 def plain(name, words=""):
     Path("my kernel.py").write_text(PLAIN)
-    return muonbench(f"check --device cpu --python python3 {words} --impl", f"my kernel.py:{name}")
+    return muonbench(f"check --device cpu {words} --impl", f"my kernel.py:{name}")
 
 
 def failures(outcome):

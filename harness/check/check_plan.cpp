@@ -1,5 +1,7 @@
 #include "harness/check/check_plan.hpp"
 
+#include <fmt/core.h>
+
 #include "harness/check/signature.hpp"
 #include "harness/sweep/options.hpp"
 #include "harness/sweep/recipe.hpp"

@@ -171,8 +171,9 @@ std::string error_panel(const Comparison& comparison) {
            tick_label(left_panel.low - 6, y.at(error) + 4, "end", error, y);
   }
   for (const Curve& curve : comparison.curves) svg += error_band(curve, x, y);
-  for (auto curve = comparison.curves.rbegin(); curve != comparison.curves.rend(); ++curve)
-    svg += error_curve(*curve, x, y);  // the first on top
+  // The first is drawn last, on top.
+  std::for_each(comparison.curves.rbegin(), comparison.curves.rend(),
+                [&](const Curve& curve) { svg += error_curve(curve, x, y); });
   return svg + frame(x, y);
 }
 

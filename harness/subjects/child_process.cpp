@@ -160,7 +160,7 @@ std::string ChildProcess::read_line() {
   return line;
 }
 
-double ChildProcess::marked_seconds() {
+double ChildProcess::marked_seconds() const {
   std::vector<timespec> stamps;
   for (;;) {
     alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(timespec))> control{};

@@ -34,7 +34,7 @@ class ChildProcess {
   std::string read_line();
   /// The seconds from the first to the last write to `marks` since this was last asked. The system
   /// stamps each as it is sent, so the child's own clock plays no part, and we need not be awake.
-  double marked_seconds();
+  [[nodiscard]] double marked_seconds() const;
 
  private:
   /// A pipe or a pair of sockets.

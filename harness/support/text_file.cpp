@@ -15,9 +15,10 @@ namespace muonbench {
 
 std::string to_utf8(std::string_view bytes) {
   UErrorCode status = U_ZERO_ERROR;
-  const auto size = static_cast<std::int32_t>(bytes.size());
+  const icu::StringPiece piece(bytes);
   const icu::UnicodeString decoded(
-      bytes.data(), size, ucnv_detectUnicodeSignature(bytes.data(), size, nullptr, &status));
+      piece.data(), piece.size(),
+      ucnv_detectUnicodeSignature(piece.data(), piece.size(), nullptr, &status));
   std::string text;
   return decoded.tempSubString(decoded[0] == u'\uFEFF' ? 1 : 0).toUTF8String(text);
 }

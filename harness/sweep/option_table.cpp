@@ -136,8 +136,10 @@ std::string listed(const auto& table) { return join(names_in(table), ", "); }
 
 // clang-format off
 #define APPLY(statement) [](Sweep& s, Text v, [[maybe_unused]] const Path& base, const OptionScope&) { statement; }
+// NOLINTBEGIN(bugprone-macro-parentheses): `member` is a path of names
 #define JOB(Part, member) [](auto& job) -> auto& { return part_of<Part>(job)->member; }
 #define SETTING(member) [](auto& settings) -> auto& { return settings.member; }
+// NOLINTEND(bugprone-macro-parentheses)
 
 constexpr unsigned to_commands = to_verify | to_train;
 constexpr unsigned everywhere = to_commands | to_impl;

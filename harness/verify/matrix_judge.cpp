@@ -48,6 +48,14 @@ bool prediction_falls_short(const Evidence& e) {
                              e.c.implementation->is_ours(), emulated_error(e));
 }
 
+// A long chain of squares drops those below half a spacing of its sum, so XX^T comes out too small.
+// The emulations with an odd seed sum that way.
+double gain_error_of_one_chain(const Evidence& e) {
+  if (storage_of(e.c.dtype) != Storage::fp32) return 0;  // the rounding of 16 bits is far larger
+  return std::fabs(
+      gain_of(e, reference::Projection(*e.exact.basis, reference::emulate(e.exact, 1))) - 1);
+}
+
 // With few singular values, an unfused kernel's roundings do not average out. A user's limit
 // stands.
 bool is_right_if_unfused(const Evidence& e) {
@@ -122,8 +130,10 @@ void examine_foreign(const Evidence& e, Verdict& verdict) {
                       e.c.shape().rows > e.c.shape().cols, size, e.prediction() * size},
                      [&](int seed) { return reference::emulate(e.exact, seed); });
   const double gain = gain_of(e, seen);
-  const bool gain_is_off = std::fabs(gain - 1) >
-                           e.exact.prediction.gain_limit() * ratio_limit(e.c) / default_ratio_limit;
+  const double gain_limit =
+      e.exact.prediction.gain_limit() * ratio_limit(e.c) / default_ratio_limit;
+  const bool gain_is_off = std::fabs(gain - 1) > gain_limit &&
+                           std::fabs(gain - 1) > gain_limit + 2 * gain_error_of_one_chain(e);
 
   std::string reason = local.finding.empty() ? check_whole(e) : local.finding;
   if (reason.empty() && gain_is_off)

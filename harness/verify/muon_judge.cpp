@@ -299,7 +299,7 @@ class MuonJudge {
     if (reason.empty() &&
         std::fabs(gain() - 1) * move() >
             limit / default_ratio_limit * gain_allowance() + rounding_ &&
-        !(start_.rows <= few_rows && is_right_if_unfused())) {
+        (start_.rows > few_rows || !is_right_if_unfused())) {
       reason = fmt::format(
           "the update is {:.6g} times as large as the exact one, which rounding cannot explain",
           gain());

@@ -21,8 +21,9 @@ struct Explanation {
 };
 
 /// A restatement that changes the case alone.
-Restatement as_case(auto change) {
-  return [change](Case& c, std::vector<float>& /*result*/) { change(c); };
+template <class Change>
+Restatement as_case(Change change) {
+  return [change = std::move(change)](Case& c, std::vector<float>& /*result*/) { change(c); };
 }
 
 inline Restatement as_schedule(const Schedule& schedule) {

@@ -20,6 +20,7 @@ struct UpdateResponse {
   bool rounds_settings = false;  ///< it is right only if its settings were rounded to 16 bits
   double noise = 0;              ///< the most that rounding moves the parameters by, as a norm
   double error = 0;
+  double scatter = 0;  ///< the part of the error that no change of the settings explains
   double move = 0;
 };
 

@@ -81,15 +81,18 @@ double distance_to(const TrajectoryModel& model, std::span<const float> params) 
 
 // In 16 bits the intervals are wide enough to hold many methods, and any fault of an fp32 kernel.
 // So another method must also be much nearer, with a response that fits, and a coarser type must
-// account for the size of the error.
+// account for an error that is noise, and of its size.
 bool explains(const TrajectoryModel& model, const TrajectoryModel& claimed, double claimed_distance,
               std::span<const float> params) {
   const bool is_coarser = model.type != claimed.type || model.state_type != claimed.state_type;
+  constexpr std::size_t enough_to_tell_noise = 64;
+  if (is_coarser && params.size() < enough_to_tell_noise) return false;
   if (!is_coarser && !(5 * distance_to(model, params) < claimed_distance)) return false;
   if (!holds_all(model, params)) return false;
   if (&model.coarsest() == &reference::fp32_format) return true;
   const UpdateResponse seen = test_response(model, params);
-  return seen.finding.empty() && (!is_coarser || 10 * seen.error > seen.noise) &&
+  return seen.finding.empty() &&
+         (!is_coarser || (10 * seen.scatter > seen.noise && 2 * seen.scatter > seen.error)) &&
          (model.steps == 0 || seen.error <= 0.05 * seen.move);
 }
 

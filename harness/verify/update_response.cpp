@@ -47,6 +47,7 @@ class ResponseTest {
                            .finding = finding_in(residual),
                            .noise = noise_,
                            .error = norm(residual),
+                           .scatter = scatter_of(residual),
                            .move = norm(minus(exact_, start))};
     if (!outcome.finding.empty() &&
         finding_in(minus(result_, model_.emulate(count(), Style::rounded_settings))).empty()) {
@@ -98,6 +99,19 @@ class ResponseTest {
     return 6 * std::sqrt(variance) / norm(slope) +
            std::max(bias / norm(slope), 1.5 * u() * norm(update_)) +
            0.25 * u() * norm(exact_) * std::sqrt(model_.steps);
+  }
+
+  // By Gram-Schmidt.
+  [[nodiscard]] double scatter_of(Values residual) const {
+    std::vector<Values> slopes = slopes_;
+    for (auto slope = slopes.begin(); slope != slopes.end(); ++slope) {
+      const double size = dot(*slope, *slope);
+      if (!(size > 0)) continue;
+      residual = minus(residual, *slope, dot(residual, *slope) / size);
+      for (auto later = slope + 1; later != slopes.end(); ++later)
+        *later = minus(*later, *slope, dot(*later, *slope) / size);
+    }
+    return norm(residual);
   }
 
   [[nodiscard]] double u() const { return model_.coarsest().unit_roundoff; }

@@ -41,6 +41,10 @@ struct Bf16Conversions {
     to = __builtin_convertvector((bits & 0x7FFFFFFFU) > 0x7F800000U ? 0x7FC0U : rounded,
                                  typename Isa::Halves);
   }
+
+ private:
+  Bf16Conversions() = default;
+  friend Isa;
 };
 
 struct Avx2 : Bf16Conversions<Avx2> {

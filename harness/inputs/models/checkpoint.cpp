@@ -1,5 +1,7 @@
 #include "harness/inputs/models/checkpoint.hpp"
 
+#include <algorithm>
+
 #include "harness/inputs/tensor_file.hpp"
 #include "harness/support/format.hpp"
 #include "kernels/support/errors.hpp"

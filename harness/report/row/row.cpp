@@ -46,6 +46,19 @@ concept Optional = requires(T value) { value.has_value(); };
 template <class T>
 concept List = std::same_as<T, std::vector<typename T::value_type>>;
 
+// A name from the file system can hold any bytes, and json_text replaces the bad ones.
+std::string valid_text(const Json& json) {
+  const bool is_ascii = std::ranges::all_of(json.get_ref<const std::string&>(),
+                                            [](unsigned char c) { return c < 0x80; });
+  return (is_ascii ? json : Json::parse(json_text(json))).get<std::string>();
+}
+
+template <class T>
+bool holds_number(const Json& json) {
+  if (std::same_as<T, bool>) return json.is_boolean();
+  return std::is_integral_v<T> ? json.is_number_integer() : json.is_number();
+}
+
 // Whether `json` has the type of `value`, which is otherwise left as it is.
 template <class T>
 bool read(const Json& json, T& value) {
@@ -54,13 +67,9 @@ bool read(const Json& json, T& value) {
     value = json;
   } else if constexpr (std::same_as<T, std::string>) {
     if (!json.is_string()) return false;
-    // A name from the file system can hold any bytes, and json_text replaces the bad ones.
-    value = json.get<T>();
-    if (std::ranges::any_of(value, [](unsigned char c) { return c >= 0x80; }))
-      value = Json::parse(json_text(json)).get<T>();
+    value = valid_text(json);
   } else if constexpr (std::is_arithmetic_v<T>) {
-    const bool fits = std::is_integral_v<T> ? json.is_number_integer() : json.is_number();
-    if (std::same_as<T, bool> ? !json.is_boolean() : !fits) return false;
+    if (!holds_number<T>(json)) return false;
     value = json.get<T>();
   } else if constexpr (std::is_enum_v<T>) {
     const auto* named =
