@@ -75,6 +75,9 @@ MuonPath follow_muon(const MuonModel& model, const Matrix& start,
     const double decay = coupled ? 1 : 1 - h.lr * share * h.weight_decay;
     const std::vector<float> x =
         advance(path.momentum, h, g, coupled ? turned(path.parameters(start, h)) : Matrix(0, 0));
+    if (options.emulation_seed) {
+      for (double& m : path.momentum.values) m = format_of(model.state_type).round(m);
+    }
     // Parameters that have blown up come back through a coupled decay, and have no SVD.
     if (!std::ranges::all_of(x, [](float value) { return std::isfinite(value); })) {
       path.blows_up = true;

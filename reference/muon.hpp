@@ -35,7 +35,8 @@ struct MuonPath {
 };
 
 struct MuonOptions {
-  /// With one, Newton-Schulz is rounded as a right kernel's might be, and not exact.
+  /// With one, the momentum and Newton-Schulz are rounded as a right kernel's might be, and not
+  /// exact.
   std::optional<int> emulation_seed{};
   RoundingStyle style{};
   /// Sees the Newton-Schulz of each step, counting from 1.

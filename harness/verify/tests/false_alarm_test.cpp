@@ -143,7 +143,10 @@ BOOST_AUTO_TEST_CASE(where_the_prediction_falls_short_our_kernels_pass_on_their_
         "steps=6",
         "kernel=muon shape=5x2 coeffs=cans input=rank:1 cosine-to=0 seed=884 transpose=yes",
         "kernel=muon shape=3x2x1 dtype=tf32 steps=7 input=cond:1 extend=repeat_last iterations=4 "
-        "momentum=0 seed=288"}) {
+        "momentum=0 seed=288",
+        "kernel=muon shape=3x6x8 dtype=tf32 coeffs=cans steps=1 variant=symmetric normalize=aol "
+        "input=mixed clip-norm=5 input-scale=1e20 iterations=4 lr=1 seed=883 state-dtype=bf16 "
+        "transpose=yes"}) {
     const Evaluation result = evaluate(cpu(), case_of(flags));
     BOOST_TEST(result.status() == "pass", flags << ": " << result.verdict.reason);
   }
