@@ -183,6 +183,14 @@ def test_an_optimizers_rate_is_measured_and_a_diagnosis_is_earned():
     assert late.code == 1 and not any("dtype" in (case["looks_like"] or "") for case in late.cases)
 
 
+@pytest.mark.parametrize(
+    ("style", "shape", "seed"), [("unfused", "257x129", 103), ("cast_first", "5x131", 1300)]
+)
+def test_an_entry_that_holds_much_of_the_norm_is_no_fault_in_one_place(style, shape, seed):
+    words = f"--shape {shape} --input edges --dtype bf16 --seed {seed} --impl"
+    assert check(words, f"{HERE}/matrix_slips.py:ns_{style}").statuses == ["pass"]
+
+
 def test_zeros_fail_even_where_noise_dominates():
     Path("mine.py").write_text(PLAIN)
     (case,) = check("--shape 64x256 --input rank:2 --dtype bf16 --impl mine.py:zeros").cases

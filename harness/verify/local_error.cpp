@@ -15,6 +15,7 @@ namespace {
 using reference::Matrix;
 
 constexpr int emulations = 4;
+constexpr int unfused_emulations = 24;
 // On real momentum, right kernels stay under 4 times the emulated error of any place, and a zeroed
 // tile is over 12.
 constexpr double place_limit = 4.5;
@@ -85,7 +86,8 @@ struct Outlier {
 // The place that is furthest past its limit, if any is. A kernel that rounds more often is worse
 // everywhere, so the limit grows with the typical place; and the RMS of n entries scatters by 0.7 /
 // sqrt(n).
-std::optional<Outlier> find_outlier(const Grids& seen, const Grids& predicted, double floor) {
+std::optional<Outlier> find_outlier(const Grids& seen, const Grids& predicted, double floor,
+                                    const Grids* unfused = nullptr) {
   std::optional<Outlier> worst;
   double worst_excess = 1;
   for (std::size_t g = 0; g < seen.size(); ++g) {
@@ -100,6 +102,10 @@ std::optional<Outlier> find_outlier(const Grids& seen, const Grids& predicted, d
       const double excess =
           ratios[i] / (place_limit * std::max(1.0, *middle) * (1 + 2 / std::sqrt(grid.entries(i))));
       if (excess <= worst_excess || std::isnan(excess)) continue;
+      // Five standard deviations for one entry, and twice the RMS for many.
+      if (unfused != nullptr &&
+          grid.rms(i) <= unfused->at(g).rms(i) * (2 + 3 / std::sqrt(grid.entries(i))))
+        continue;
       worst_excess = excess;
       worst = {g, i, ratios[i]};
     }
@@ -109,7 +115,8 @@ std::optional<Outlier> find_outlier(const Grids& seen, const Grids& predicted, d
 
 }  // namespace
 
-LocalError examine_places(const Placed& placed, const std::function<Matrix(int)>& emulate) {
+LocalError examine_places(const Placed& placed,
+                          const std::function<Matrix(int, reference::RoundingStyle)>& emulate) {
   const auto& [result, exact, is_tall, size, predicted_error] = placed;
   const double per_entry = 1 / std::sqrt(static_cast<double>(exact.values.size()));
   Grids seen = tiles_rows_and_columns(exact);
@@ -128,11 +135,20 @@ LocalError examine_places(const Placed& placed, const std::function<Matrix(int)>
   const double floor = predicted_error * per_entry;
   Grids predicted = tiles_rows_and_columns(exact);
   if (!find_outlier(seen, predicted, floor)) return local;
-  for (int seed = 0; seed < emulations; ++seed) {
-    const Matrix emulated = emulate(seed);
-    for (Grid& grid : predicted) grid.add(emulated, exact, 1.0 / emulations);
-  }
-  if (const auto outlier = find_outlier(seen, predicted, floor)) {
+  const auto add_emulations = [&](Grids& grids, int count, reference::RoundingStyle style) {
+    for (int seed = 0; seed < count; ++seed) {
+      const Matrix emulated = emulate(seed, style);
+      for (Grid& grid : grids) grid.add(emulated, exact, 1.0 / count);
+    }
+  };
+  add_emulations(predicted, emulations, {});
+  if (!find_outlier(seen, predicted, floor)) return local;
+  // Where one entry holds much of the norm, its error is that of a few roundings. Those emulations
+  // may all round it the same way, and by luck well. Unfused ones also disturb the norm, and
+  // differ.
+  Grids unfused = tiles_rows_and_columns(exact);
+  add_emulations(unfused, unfused_emulations, {.unfused = true});
+  if (const auto outlier = find_outlier(seen, predicted, floor, &unfused)) {
     local.finding =
         fmt::format("the error at {} is {:.3g} times what rounding gives there",
                     seen.at(outlier->grid).name(outlier->cell, is_tall), outlier->ratio);

@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-#include "reference/matrix.hpp"
+#include "reference/emulation.hpp"
 
 namespace muonbench {
 
@@ -22,8 +22,9 @@ struct LocalError {
 };
 
 /// Looks for an error that is confined to one place, which the error of the whole can hide.
-/// `emulate(seed)` gives one of the results that a right kernel could have.
-LocalError examine_places(const Placed& placed,
-                          const std::function<reference::Matrix(int)>& emulate);
+/// `emulate(seed, style)` gives one of the results that a right kernel could have.
+LocalError examine_places(
+    const Placed& placed,
+    const std::function<reference::Matrix(int, reference::RoundingStyle)>& emulate);
 
 }  // namespace muonbench

@@ -128,7 +128,7 @@ void examine_foreign(const Evidence& e, Verdict& verdict) {
   const LocalError local =
       examine_places({e.result, e.exact.basis->with_values(e.exact.values),
                       e.c.shape().rows > e.c.shape().cols, size, e.prediction() * size},
-                     [&](int seed) { return reference::emulate(e.exact, seed); });
+                     std::bind_front(reference::emulate, std::cref(e.exact)));
   const double gain = gain_of(e, seen);
   const double gain_limit =
       e.exact.prediction.gain_limit() * ratio_limit(e.c) / default_ratio_limit;

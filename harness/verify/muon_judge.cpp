@@ -264,7 +264,7 @@ class MuonJudge {
     offer(gain(), fmt::format("muon with its update scaled by {:.4g}", gain()));
   }
 
-  [[nodiscard]] Matrix emulated(int seed, reference::RoundingStyle style = {}) const {
+  [[nodiscard]] Matrix emulated(int seed, reference::RoundingStyle style) const {
     return follow_muon(model_, start_, gradients_,
                        {.emulation_seed = seed * (max_steps + 1), .style = style})
         .parameters(start_, model_.hyperparameters);
@@ -287,7 +287,7 @@ class MuonJudge {
     const double error = norm(residual_);
     if (error <= rounding_) return;
     const LocalError local = examine_places({result_, exact_, is_tall(), move(), typical_error()},
-                                            [&](int seed) { return emulated(seed); });
+                                            std::bind_front(&MuonJudge::emulated, this));
 
     std::string reason = local.finding;
     if (reason.empty() && verdict.accuracy.error_ratio > limit && !is_right_if_unfused()) {
