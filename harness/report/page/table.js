@@ -33,6 +33,7 @@ function columnsFor(cases) {
     wordColumn("gate", outcomeOf, {
       tone: (c) => (c.comparison?.problem ? "bad" : toneOf(outcomeOf(c))),
     }),
+    wordColumn("probe", (c) => c.probe),
     ...shown.map(axisColumn),
     numberColumn("ms", (c) => c.time_ms?.median),
     numberColumn("× baseline", (c) => c.comparison?.ratio, ratioText),
