@@ -21,10 +21,24 @@ constexpr double coefficient_spread = 0.075;
 
 double square(double x) { return x * x; }
 
+// The sum of a unit vector's fourth powers: one over the number of entries that it lies in.
+Values concentrations(const Matrix& vectors) {
+  Values all(vectors.rows);
+  for (Index i = 0; i < vectors.rows; ++i) {
+    for (const double entry : vectors.row(i)) all[i] += square(square(entry));
+  }
+  return all;
+}
+
 // The standard deviation of each value of the response. A stored matrix of k entries adds to any
 // one direction a variance of (0.42 u)^2 |M|^2 / k, which the later steps multiply by their slope.
-// The matrices counted are those of a kernel that fuses nothing.
-Values noise_of(const Values& input, const Schedule& schedule, const Program& program, double u) {
+// The matrices counted are those of a kernel that fuses nothing. A direction that lies in few
+// entries also meets the rounding of those, which are large.
+Values noise_of(const ExactResult& exact, const Schedule& schedule, double u) {
+  const Values& input = exact.normalised;
+  const Program& program = exact.program;
+  const Values in_rows = concentrations(exact.basis->u.transposed());
+  const Values in_cols = concentrations(exact.basis->vt);
   const auto side = static_cast<double>(program.side);
   const double entries = side * static_cast<double>(program.length);
   std::vector<Values> before{input};
@@ -48,7 +62,13 @@ Values noise_of(const Values& input, const Schedule& schedule, const Program& pr
       const double r = square(before[t][i]);
       const double of_squares =
           square(b + 2 * c * r) * of_gram + of_polynomial + square(b * r) * side;
-      variance[i] += square(slope[i]) * (of_x / entries + 2 * r * of_squares / square(side));
+      const double poly = b * r + c * r * r;
+      const double own_x = (a * a + square(poly) + square(a + poly)) * in_rows[i] * in_cols[i];
+      const double own_squares =
+          (square((b + 2 * c * r) * r) + square(b * r) + 2 * square(c * r * r) + square(poly)) *
+          square(in_rows[i]);
+      variance[i] += square(slope[i]) * (of_x / entries + 2 * r * of_squares / square(side) +
+                                         r * (own_x + own_squares));
       slope[i] *= a + 3 * b * r + 5 * c * r * r;
     }
   }
@@ -153,7 +173,7 @@ class Fit {
 
 ResponseFit fit_response(const ExactResult& exact, std::span<const double> response,
                          const Schedule& schedule, const Format& format) {
-  const Values noise = noise_of(exact.normalised, schedule, exact.program, format.unit_roundoff);
+  const Values noise = noise_of(exact, schedule, format.unit_roundoff);
   const Fit fit(exact.normalised, response, noise, format.unit_roundoff);
   ResponseFit best = fit.around(schedule);
   for (const bool also_b : {false, true}) {

@@ -184,10 +184,11 @@ def test_an_optimizers_rate_is_measured_and_a_diagnosis_is_earned():
 
 
 @pytest.mark.parametrize(
-    ("style", "shape", "seed"), [("unfused", "257x129", 103), ("cast_first", "5x131", 1300)]
+    ("style", "shape", "seed"),
+    [("unfused", "257x129", 103), ("unfused", "257x129", 2103), ("cast_first", "5x131", 1300)],
 )
 def test_an_entry_that_holds_much_of_the_norm_is_no_fault_in_one_place(style, shape, seed):
-    words = f"--shape {shape} --input edges --dtype bf16 --seed {seed} --impl"
+    words = f"--shape {shape} --input edges --dtype bf16 --seed {seed} --response --impl"
     assert check(words, f"{HERE}/matrix_slips.py:ns_{style}").statuses == ["pass"]
 
 
