@@ -115,25 +115,12 @@ optimizer = OrthogonalizedOptimizer(
       literal_of(spec), spec.schedule.size(), eps_argument(spec.normalisation));
 }
 
-const char* first_line_of(Norm norm) {
-  switch (norm) {
-    case Norm::frobenius:
-      return "X = G / |G|, with the Frobenius norm";
-    case Norm::schatten4:
-      return "X = G / sqrt(|G @ G.T|), with the Frobenius norm";
-    case Norm::aol:
-      return "X = G / sqrt(abs(G @ G.T).sum(axis=1, keepdims=True)), with G wide";
-    case Norm::none:
-      break;
-  }
-  return "X = G, not normalised";
-}
-
 std::string python_code(const NewtonSchulzSpec& spec) {
   return fmt::format(
-      "# Start from {}.\n"
+      "# Start from X, which is {}.\n"
       "# For each row (a, b, c): A = X @ X.T, then X = a * X + (b * A + c * A @ A) @ X.\n{}",
-      first_line_of(spec.normalisation.norm), literal_of(spec));
+      std::ranges::find(all_norms, spec.normalisation.norm, &Described<Norm>::value)->summary,
+      literal_of(spec));
 }
 
 }  // namespace
