@@ -55,4 +55,4 @@ def test_a_c_kernel_built_with_the_released_header():
     source = RELEASE / "cpu_kernel.c"
     build = ["cc", "-O1", "-shared", "-fPIC", source, "-lopenblas", "-lm", "-o", "old.so"]
     subprocess.run([*build, f"-I{RELEASE}"], check=True)
-    assert check("--impl ./old.so --shape 24x40,40x24").statuses == ["pass"] * 2
+    assert check("--impl ./old.so --shape 24x40,3x8x16").statuses == ["pass"] * 2
