@@ -224,3 +224,13 @@ def test_the_generators():
     assert not saved["zeros"].any()
     assert saved["unequal"].std((1, 2)) == pytest.approx([1, 100, 0, 0.01], rel=0.15)
     assert saved["edges"][:, :, -1].std() > 1.5 * saved["edges"][:, :-1, :-1].std()
+
+
+@pytest.mark.parametrize(
+    "words",
+    ["--shape 8x12", "--kernel adamw --shape 8x12", "--kernel muon --shape 8x12 --iterations 2"],
+)
+def test_a_response_that_cannot_be_judged_says_so(words):
+    (case,) = check(f"{words} --dtype bf16 --response").cases
+    assert case["status"] == "pass"
+    assert "response_not_judged" in case["warnings"]
