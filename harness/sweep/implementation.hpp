@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "muonbench/spec/newton_schulz.hpp"
 
@@ -17,11 +18,15 @@ struct Implementation {
   std::string name = "builtin";  ///< as reports show it: a file by its base name
   std::filesystem::path path{};
   std::string function{};
-  Variant variant = Variant::standard;  ///< that another's kernel is taken to run
+  Variant variant = Variant::standard;   ///< that another's kernel is taken to run
+  std::string module{};                  ///< to import, where Python is not given as a file
+  std::vector<std::string> arguments{};  ///< of --impl-arg
 
-  /// `builtin`, a peer's name, `FILE.py:FUNCTION` or `LIBRARY.so`. A relative path starts at
-  /// `base`.
+  /// `builtin`, a peer's name, `FILE.py:NAME`, `package.module:NAME` or `LIBRARY.so`. A relative
+  /// path starts at `base`.
   static Implementation parse(std::string_view text, const std::filesystem::path& base);
+  /// Gives NAME=VALUE to a user's Python, whose name then shows it. Other kinds take none.
+  void add_argument(std::string_view text);
   [[nodiscard]] bool is_ours() const { return kind == Kind::builtin; }
 };
 

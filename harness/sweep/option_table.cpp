@@ -131,6 +131,23 @@ OptionBinding patterns(auto field, bool (*in_id)(const Case&)) {
           }};
 }
 
+void add_impl_argument(Sweep& sweep, Text text) {
+  for (Implementation& one : sweep.implementations) one.add_argument(text);
+}
+
+void read_filter(const Case& c, const std::string& key, SettingValues& values) {
+  if (!c.settings->filter_window.empty()) values[key] = dims_text(c.settings->filter_window);
+}
+
+bool is_users_python(const Case& c) {
+  return c.implementation->kind == Implementation::Kind::python;
+}
+constexpr OptionScope users_python{.description = "an --impl in Python",
+                                   .matters = is_users_python};
+constexpr OptionScope muon_in_python{.description = "a Muon --impl in Python",
+                                     .takes = scopes::matrix_optimizers.takes,
+                                     .matters = is_users_python};
+
 bool never(const Case& /*c*/) { return false; }
 std::string listed(const auto& table) { return join(names_in(table), ", "); }
 
@@ -147,7 +164,7 @@ constexpr unsigned everywhere = to_commands | to_impl;
 std::vector<SweepOption> make_table() { return {
   {"kernel", "NAME", "newton_schulz (ns), " + listed(optimizers()), scopes::all, to_verify,
    {APPLY(s.jobs.push_back(job_named(v)))}, newton_schulz_name},
-  {"impl", "NAME", "builtin, a PyTorch peer, FILE.py:FUNCTION or LIBRARY.so", scopes::all, run_only,
+  {"impl", "NAME", "the kernel to run: builtin, a PyTorch peer, FILE.py:NAME, package.module:NAME or LIBRARY.so", scopes::all, run_only,
    {APPLY(s.implementations.push_back(Implementation::parse(v, base)))}, "builtin"},
   {"device", "NAME", "auto, cpu, cuda or cuda:N", scopes::all, run_only,
    {APPLY(s.devices.push_back(DeviceChoice::parse(v)))}, "auto"},
@@ -246,6 +263,12 @@ std::vector<SweepOption> make_table() { return {
    settings_field(SETTING(calls), whole(1, max_steps))},
   {"allow-overwrite", "", "the --impl is documented to overwrite its input", scopes::external, run_only,
    settings_field(SETTING(allows_overwrite), yes_or_no(), never)},
+  {"impl-arg", "NAME=VALUE", "an argument for the Python class, factory or function of --impl; may be repeated", users_python, run_only,
+   {APPLY(add_impl_argument(s, v))}},
+  {"eager", "", "run a Python --impl without torch.compile (on when check is given an optimizer class)", users_python, run_only,
+   settings_field(SETTING(is_eager), yes_or_no())},
+  {"filter", "HxW", "give a Python Muon its matrix as a convolution's filter: 64x9 with 3x3 is 64x1x3x3", muon_in_python, run_only,
+   {APPLY(s.settings.filter_window = parse_shape(v)), read_filter}},
   {"max-orthogonality-error", "X", "fail a case above this", scopes::newton_schulz_alone, to_verify,
    {APPLY(s.settings.limits.orthogonality_error = at_least_zero(v))}},
   {"max-polar-error", "X", "fail a case above this", scopes::newton_schulz_alone, to_verify,

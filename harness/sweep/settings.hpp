@@ -58,6 +58,9 @@ struct Settings {
   bool tests_response = false;
   int calls = 1;  ///< on the same input, of which the last is judged
   bool allows_overwrite = false;
+  bool is_eager = false;  ///< a Python kernel runs without torch.compile
+  std::vector<Index>
+      filter_window;        ///< if a Python kernel gets its matrix as a convolution's filter
   std::string probe;        ///< of `check`, that the sweep belongs to
   std::string run_command;  ///< that repeats it
 
