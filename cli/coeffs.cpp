@@ -1,7 +1,7 @@
 #include "cli/coeffs.hpp"
 
+#include "harness/report/context.hpp"
 #include "harness/sweep/expand.hpp"
-#include "kernels/support/errors.hpp"
 
 namespace muonbench::cli {
 
@@ -15,41 +15,24 @@ Destinations coeffs_destinations(const Arguments& arguments,
   return {arguments, flags, inputs};
 }
 
+std::string document_of(const Arguments& arguments, const Device& device, const Json& fields) {
+  Json document{{"schema_version", schema_version},
+                {"context", make_context(arguments.command_line, {device.info()})}};
+  document.update(fields);
+  return json_text(document) + "\n";
+}
+
 std::vector<Flag> flags_as_in_run(std::string_view names) {
   std::vector<Flag> flags = sweep_flags(names);
   for (Flag& flag : flags) flag.group = "As in run";
   return flags;
 }
 
-Flag json_flag() {
-  return {"json", "FILE", "write the findings as JSON; - is standard output", "Output"};
-}
-Flag out_flag() {
-  return {"out", "FILE", "write the set as a JSON list, which --coeffs reads", "Output"};
-}
-Flag degree_flag() {
-  return {"degree", "NAME", "quintic (5), or cubic (3), which saves a product a step (quintic)"};
-}
-
-Flag emit_flag() {
-  return {"emit", "LIBRARY", "print only code to paste into torch, optax, nvidia or plain python",
-          "Output"};
-}
-
-std::optional<coeffs::Library> library_from(const Arguments& arguments, const std::string& flag) {
-  const auto name = arguments.value(flag);
-  if (!name) return std::nullopt;
-  return in_context("--" + flag,
-                    [&] { return row_named(coeffs::library_names, "library", *name).value; });
-}
-
 coeffs::Degree degree_from(const Arguments& arguments) {
   using enum coeffs::Degree;
   static constexpr auto names = std::to_array<Named<coeffs::Degree>>(
       {{"quintic", quintic}, {"cubic", cubic}, {"5", quintic}, {"3", cubic}});
-  return in_context("--degree", [&] {
-    return row_named(names, "degree", arguments.value("degree").value_or("quintic")).value;
-  });
+  return arguments.named("degree", names, "degree").value_or(quintic);
 }
 
 std::vector<Case> choices_of(Sweep sweep) {

@@ -4,7 +4,7 @@
 
 #include "cli/destinations.hpp"
 #include "cli/sweep_flags.hpp"
-#include "harness/coeffs/design.hpp"
+#include "harness/coeffs/documents.hpp"
 #include "harness/coeffs/libraries.hpp"
 
 // The commands under `coeffs`, and what they have in common.
@@ -19,18 +19,24 @@ Command coeffs_fit_command();
 
 /// `sweep_flags(names)`, under one heading of the help.
 std::vector<Flag> flags_as_in_run(std::string_view names);
-Flag json_flag();
-Flag out_flag();
-Flag degree_flag();
+inline const Flag json_flag{"json", "FILE", "write the findings as JSON; - is standard output",
+                            "Output"};
+inline const Flag out_flag{"out", "FILE", "write the set as a JSON list, which --coeffs reads",
+                           "Output"};
+inline const Flag emit_flag{"emit", "LIBRARY",
+                            "print only code to paste into torch, optax, nvidia or plain python",
+                            "Output"};
+inline const Flag degree_flag{"degree", "NAME",
+                              "quintic (5), or cubic (3), which saves a product a step (quintic)"};
 coeffs::Degree degree_from(const Arguments& arguments);
-Flag emit_flag();
-/// The library that `flag` names, if it was given.
-std::optional<coeffs::Library> library_from(const Arguments& arguments, const std::string& flag);
 
 /// Every combination of a sweep's sets, steps, dtypes, variants and normalisations, whatever its
 /// inputs. Those that a set has no rows for are among them.
 std::vector<Case> choices_of(Sweep sweep);
 void require_one(std::size_t count, std::string_view flag, std::string_view command);
+
+/// The text for --json: the run's context, and then the `fields` of what it found.
+std::string document_of(const Arguments& arguments, const Device& device, const Json& fields);
 
 /// Of --out, --svg, --html and --json. With --emit, standard output is for the code alone.
 Destinations coeffs_destinations(const Arguments& arguments,

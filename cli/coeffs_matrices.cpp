@@ -17,7 +17,7 @@ namespace muonbench::cli {
 namespace {
 
 std::optional<Index> count_from(const Arguments& arguments, const std::string& flag) {
-  return whole_flag(arguments, flag, 1, 10'000);
+  return arguments.parsed(flag, integer_between, 1, 10'000);
 }
 
 Sweep sweep_from(const Arguments& arguments, const char* command, const char* usual_steps) {
@@ -41,7 +41,7 @@ std::string why_left_out(const Case& choice, const Arguments& arguments) {
   const NewtonSchulzSpec spec = choice.newton_schulz();
   if (arguments.has("single") && !coeffs::repeats_one_triple(spec.schedule))
     return "--single is for sets that repeat one triple";
-  const auto library = library_from(arguments, "library");
+  const auto library = arguments.named("library", coeffs::library_names, "library");
   return library ? coeffs::why_not_in(*library, spec) : "";
 }
 
@@ -66,11 +66,8 @@ std::vector<Case> possible_choices(const Sweep& sweep, const Arguments& argument
 coeffs::RankingRules rules_from(const Arguments& arguments, const Sweep& sweep) {
   coeffs::RankingRules rules{.max_polar_error = sweep.settings.limits.polar_error};
   rules.finalists = count_from(arguments, "finalists").value_or(rules.finalists);
-  rules.arithmetic = in_context("--arithmetic", [&] {
-    return row_named(coeffs::arithmetic_names, "arithmetic",
-                     arguments.value("arithmetic").value_or("fused"))
-        .value;
-  });
+  rules.arithmetic = arguments.named("arithmetic", coeffs::arithmetic_names, "arithmetic")
+                         .value_or(rules.arithmetic);
   return rules;
 }
 
@@ -101,7 +98,7 @@ class Study {
       : choices(possible_choices(sweep, arguments)),
         rules(rules_from(arguments, sweep)),
         destinations(coeffs_destinations(arguments, sweep.files)),
-        wants_figure_(arguments.has("svg") || arguments.has("html")) {
+        arguments_(&arguments) {
     coeffs::SampleSize size{.checked = count_from(arguments, "check")};
     size.matrices =
         count_from(arguments, "sample").value_or(std::max(size.matrices, size.checked.value_or(0)));
@@ -109,9 +106,9 @@ class Study {
     const std::vector<Case> inputs = one_case_an_input(sweep);
     require_finite_inputs(inputs);
     device = &devices_.get(devices_.resolve(sweep.devices.front()));
-    origin = {arguments.command_line, device->info()};
     tell_notes({&sweep, 1}, devices_);
-    if (const auto library = library_from(arguments, arguments.has("emit") ? "emit" : "library"))
+    if (const auto library = arguments.named(arguments.has("emit") ? "emit" : "library",
+                                             coeffs::library_names, "library"))
       std::ranges::for_each(rounding_differences(*library, sweep.dtypes, rules.arithmetic), tell);
 
     sample = watched([&](const coeffs::Observer& observer) {
@@ -120,35 +117,34 @@ class Study {
     std::ranges::for_each(sample.notes, tell);
   }
 
-  void write_figure(const coeffs::Ranking& ranking, const std::string& findings) {
-    if (!wants_figure_) return;
-    destinations.write("svg", figure_svg(ranking, sample));
-    destinations.write("html", figure_page(ranking, sample, findings, origin.command));
+  void write(const coeffs::Ranking& ranking, const std::string& findings, const Json& fields) {
+    if (arguments_->has("svg") || arguments_->has("html")) {
+      destinations.write("svg", figure_svg(ranking, sample));
+      destinations.write("html", figure_page(ranking, sample, findings, arguments_->command_line));
+    }
+    destinations.write("json", document_of(*arguments_, *device, fields));
   }
 
   std::vector<Case> choices;
   coeffs::RankingRules rules;
   Destinations destinations;
   Device* device = nullptr;
-  coeffs::Origin origin;
   coeffs::Sample sample;
 
  private:
-  bool wants_figure_;
+  const Arguments* arguments_;
   Devices devices_;
 };
 
 ExitCode rank(const Arguments& arguments) {
   Study study(arguments, sweep_from(arguments, "rank", "3:8"));
-  std::vector<coeffs::Standing> entrants;
-  for (const Case& choice : study.choices) entrants.push_back({choice});
   const coeffs::Ranking ranking = watched([&](const coeffs::Observer& observer) {
-    return coeffs::rank(entrants, study.sample, study.rules, *study.device, observer);
+    return coeffs::rank({study.choices.begin(), study.choices.end()}, study.sample, study.rules,
+                        *study.device, observer);
   });
   const std::string findings = ranking_text(ranking, study.sample, study.device->info());
   study.destinations.print(findings);
-  study.write_figure(ranking, findings);
-  study.destinations.write("json", ranking_document(study.origin, ranking, study.sample));
+  study.write(ranking, findings, ranking_fields(ranking, study.sample));
   const bool settled = std::ranges::all_of(
       ranking.dtypes(), [&](Precision dtype) { return ranking.has_recommendation(dtype); });
   return study.destinations.exit_code(settled ? ExitCode::ok : ExitCode::wrong_result);
@@ -175,7 +171,7 @@ ExitCode fit(const Arguments& arguments) {
   coeffs::FitGoal goal{degree_from(arguments), arguments.has("single")};
   if (arguments.has("protect"))
     goal.protect = items_of({arguments.values.at("protect"), "--protect"});
-  const auto library = library_from(arguments, "emit");
+  const auto library = arguments.named("emit", coeffs::library_names, "library");
   if (library) require_emittable(*library, sweep, goal);
   Study study(arguments, sweep);
 
@@ -188,8 +184,7 @@ ExitCode fit(const Arguments& arguments) {
   } else {
     study.destinations.print(findings);
   }
-  study.write_figure(result.ranking, findings);
-  study.destinations.write("json", fit_document(study.origin, result, study.sample));
+  study.write(result.ranking, findings, fit_fields(result, study.sample));
   if (!result.is_offered()) {
     tell(
         fmt::format("the fitted set is not offered, since {}; try --variant symmetric, a finer "
@@ -204,25 +199,24 @@ ExitCode fit(const Arguments& arguments) {
   return study.destinations.exit_code();
 }
 
-std::vector<Flag> study_flags(std::vector<Flag> flags) {
-  flags.insert(
-      flags.end(),
-      {{"coeffs", "SET", "your sets, beside the built-in ones: files, or '[(a, b, c), ...]'"},
-       {"only", "", "leave out the built-in sets that --coeffs does not name"},
-       {"arithmetic", "NAME", "fused, as addmm rounds, or unfused, as a * X + B @ X does (fused)"},
-       {"sample", "N", "matrices to take the singular values of (32)"},
-       {"check", "N", "of those, how many the finalists run on (by their size)"},
-       {"finalists", "N", "sets that run in the real precision, for each step count (2)"},
-       {"device", "NAME", "where they run: cpu, auto, cuda or cuda:N (cpu)"},
-       threads_flag()});
-  std::ranges::copy(flags_as_in_run("input tensors layout shape seed dtype variant normalize eps "
-                                    "eps-mode norm-factor extend transpose"),
-                    std::back_inserter(flags));
-  flags.insert(flags.end(),
-               {{"svg", "FILE", "write the figure as SVG", "Output"},
-                {"html", "FILE", "write the figure and the tables as a page", "Output"},
-                json_flag()});
-  return flags;
+std::vector<Flag> study_flags(const std::vector<Flag>& own, const std::vector<Flag>& outputs = {}) {
+  const std::vector<Flag> options{
+      {"coeffs", "SET", "your sets, beside the built-in ones: files, or '[(a, b, c), ...]'"},
+      {"only", "", "leave out the built-in sets that --coeffs does not name"},
+      {"arithmetic", "NAME", "fused, as addmm rounds, or unfused, as a * X + B @ X does (fused)"},
+      {"sample", "N", "matrices to take the singular values of (32)"},
+      {"check", "N", "of those, how many the finalists run on (by their size)"},
+      {"finalists", "N", "sets that run in the real precision, for each step count (2)"},
+      {"device", "NAME", "where they run: cpu, auto, cuda or cuda:N (cpu)"},
+      threads_flag()};
+  const std::vector<Flag> files{
+      {"svg", "FILE", "write the figure as SVG", "Output"},
+      {"html", "FILE", "write the figure and the tables as a page", "Output"},
+      json_flag};
+  const std::vector<Flag> of_run = flags_as_in_run(
+      "input tensors layout shape seed dtype variant normalize eps eps-mode norm-factor extend "
+      "transpose");
+  return all_flags({own, options, of_run, files, outputs});
 }
 
 }  // namespace
@@ -243,19 +237,18 @@ Command coeffs_rank_command() {
 }
 
 Command coeffs_fit_command() {
-  std::vector<Flag> flags =
-      study_flags({{"steps", "N", "Newton-Schulz steps (5)"},
-                   degree_flag(),
-                   {"single", "", "fit one triple for all steps, as torch.optim.Muon needs"},
-                   {"protect", "KIND",
-                    "kinds of layer to keep no worse than the best other set: worst, or globs"}});
-  flags.insert(flags.end(), {out_flag(), emit_flag()});
+  const std::vector<Flag> own{
+      {"steps", "N", "Newton-Schulz steps (5)"},
+      degree_flag,
+      {"single", "", "fit one triple for all steps, as torch.optim.Muon needs"},
+      {"protect", "KIND",
+       "kinds of layer to keep no worse than the best other set: worst, or globs"}};
   return {"fit",
           "Fit a set to your matrices, and check it in the real precision",
           {"coeffs fit --input momentum.safetensors --steps 5 --dtype bf16 --out fitted.json",
            "coeffs fit --input momentum.safetensors --dtype bf16 --single --emit torch",
            "coeffs fit --input momentum.safetensors --tensors '*.up.*' --steps 7 --degree cubic"},
-          flags,
+          study_flags(own, {out_flag, emit_flag}),
           fit};
 }
 

@@ -64,7 +64,7 @@ struct Shown {
 // Singular values are followed from `low` up to `high`, or to the largest that normalising leaves.
 Shown shown_of(const Arguments& arguments, Sweep sweep, const CoefficientSet& set, int steps,
                double low, std::optional<double> high, Device& device) {
-  const auto library = library_from(arguments, "emit");
+  const auto library = arguments.named("emit", coeffs::library_names, "library");
   std::vector<Case> choices = choices_for(sweep, set, steps);
   if (library) {  // what the user left open is what the set needs
     const Normalisation needed =
@@ -90,8 +90,7 @@ ExitCode list(const Arguments& arguments) {
     profiles.push_back(
         coeffs::profile_of(choices_for(sweep, set, own_steps(set)), usual_interval, *cpu));
   destinations.print(list_text(profiles));
-  destinations.write("json",
-                     coeffs::list_document({arguments.command_line, cpu->info()}, profiles));
+  destinations.write("json", document_of(arguments, *cpu, list_fields(profiles)));
   return destinations.exit_code();
 }
 
@@ -106,31 +105,26 @@ ExitCode show(const Arguments& arguments) {
   require_one(sweep.norms.size(), "--normalize", "show");
   const CoefficientSet& set = *sweep.coefficient_sets.front();
   const int steps = arguments.has("steps") ? sweep.steps.front() : own_steps(set);
-  const auto text = arguments.value("interval");
-  const Interval interval =
-      text ? in_context("--interval", [&] { return parse_interval(*text); }) : usual_interval;
+  const std::optional<Interval> given = arguments.parsed("interval", parse_interval);
   Destinations destinations = coeffs_destinations(arguments, sweep.files);
 
   const std::unique_ptr<Device> cpu = make_cpu_device();
-  const Shown shown = shown_of(arguments, sweep, set, steps, interval.low,
-                               text ? std::optional(interval.high) : std::nullopt, *cpu);
+  const Shown shown = shown_of(arguments, sweep, set, steps, given.value_or(usual_interval).low,
+                               given ? std::optional(given->high) : std::nullopt, *cpu);
   const Profile& profile = shown.profile;
   shown.print(destinations, profile_text(profile) + "\n" + terminal_plot(profile));
   destinations.write("svg", svg_plot(profile));
-  destinations.write("json", profile_document({arguments.command_line, cpu->info()}, profile));
+  destinations.write("json", document_of(arguments, *cpu, profile_fields(profile)));
   return destinations.exit_code();
 }
 
 coeffs::Design design_from(const Arguments& arguments) {
   coeffs::Design design{.degree = degree_from(arguments)};
-  const auto read = [&](const std::string& flag, double& value, double lowest, double highest) {
-    value = number_flag(arguments, flag, lowest, highest).value_or(value);
-  };
-  read("lower", design.lower, least_lower, 1);
-  read("cushion", design.cushion, 0, 1);
-  read("safety", design.safety, 1, 2);
-  design.steps =
-      static_cast<int>(whole_flag(arguments, "steps", 1, max_steps).value_or(design.steps));
+  design.lower = arguments.parsed("lower", number_between, least_lower, 1).value_or(design.lower);
+  design.cushion = arguments.parsed("cushion", number_between, 0, 1).value_or(design.cushion);
+  design.safety = arguments.parsed("safety", number_between, 1, 2).value_or(design.safety);
+  design.steps = static_cast<int>(
+      arguments.parsed("steps", integer_between, 1, max_steps).value_or(design.steps));
   return design;
 }
 
@@ -144,8 +138,7 @@ ExitCode design(const Arguments& arguments) {
   const Profile& profile = shown.profile;
   shown.print(destinations, profile_text(profile) + "\n" + coeffs::python_literal(set.rows));
   destinations.write("out", coeffs::json_list(set.rows));
-  destinations.write("json",
-                     design_document({arguments.command_line, cpu->info()}, wanted, profile));
+  destinations.write("json", document_of(arguments, *cpu, design_fields(wanted, profile)));
   return destinations.exit_code();
 }
 
@@ -155,27 +148,25 @@ Command coeffs_list_command() {
   return {"list",
           "List the built-in sets, with their sources and hazards",
           {"coeffs list", "coeffs list --json sets.json"},
-          {json_flag()},
+          {json_flag},
           list};
 }
 
 Command coeffs_show_command() {
-  std::vector<Flag> flags{
+  const std::vector<Flag> own{
       {"SET", "SET", "a set's name, a file, or '[(a, b, c), ...]'", "Options", true},
       {"steps", "N", "Newton-Schulz steps (as many as the set has rows, or 5 for one row)"},
       {"interval", "LOW:HIGH", "the singular values to follow (0.01:1)"},
       {"dtype", "NAME", "those to run the rank-1 test in (fp32,tf32,bf16,fp16)"},
       {"svg", "FILE", "write the plot as SVG", "Output"},
-      emit_flag(),
-      json_flag()};
-  std::ranges::copy(flags_as_in_run("extend variant normalize norm-factor"),
-                    std::back_inserter(flags));
+      emit_flag,
+      json_flag};
   return {"show",
           "Show what a set does to singular values, and find its hazards",
           {"coeffs show aol", "coeffs show quintic --steps 6 --svg quintic.svg",
            "coeffs show polar_express --steps 5 --emit optax",
            "coeffs show '[(3.4445, -4.7750, 2.0315)]' --interval 0.001:1"},
-          flags,
+          all_flags({own, flags_as_in_run("extend variant normalize norm-factor")}),
           show};
 }
 
@@ -188,10 +179,10 @@ Command coeffs_design_command() {
            {"steps", "N", "Newton-Schulz steps (5)"},
            {"cushion", "C", "fit no step below this share of its largest input (0.02)"},
            {"safety", "K", "let each step but the last take inputs K times too large (1.02)"},
-           degree_flag(),
-           out_flag(),
-           emit_flag(),
-           json_flag()},
+           degree_flag,
+           out_flag,
+           emit_flag,
+           json_flag},
           design};
 }
 

@@ -6,6 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "kernels/support/errors.hpp"
+#include "kernels/support/names.hpp"
+
 // A subcommand as plain data. Only main.cpp knows the library that parses the flags.
 
 namespace muonbench::cli {
@@ -29,6 +32,9 @@ struct Flag {
   bool negatable = false;   ///< a switch that also has --no-NAME; its value is "true" or "false"
 };
 
+/// Several lists of flags as one.
+std::vector<Flag> all_flags(const std::vector<std::vector<Flag>>& lists);
+
 struct Arguments {
   std::vector<std::string> command_line;
   std::map<std::string, std::vector<std::string>> values;  ///< of the flags that were given
@@ -37,6 +43,15 @@ struct Arguments {
   /// The last one given.
   [[nodiscard]] std::optional<std::string> value(const std::string& flag) const {
     return has(flag) ? std::optional(values.at(flag).back()) : std::nullopt;
+  }
+  /// `parse(value, extra...)`, if the flag was given. An InputError then names the flag.
+  [[nodiscard]] auto parsed(const std::string& flag, auto parse, auto... extra) const {
+    const auto read = [&] { return parse(values.at(flag).back(), extra...); };
+    return has(flag) ? std::optional(in_context("--" + flag, read)) : std::nullopt;
+  }
+  /// The value that the flag names in a table of `what`, if it was given.
+  [[nodiscard]] auto named(const std::string& flag, const auto& table, const char* what) const {
+    return parsed(flag, [&](std::string_view name) { return row_named(table, what, name).value; });
   }
 };
 

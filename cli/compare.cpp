@@ -26,15 +26,14 @@ ExitCode compare(const Arguments& arguments) {
 }  // namespace
 
 Command compare_command() {
-  std::vector<Flag> flags{{"BASE", "FILE", "the baseline's JSON report", "Options", true},
-                          {"NEW", "FILE", "the report to hold against it", "Options", true}};
-  std::ranges::copy(rule_flags(), std::back_inserter(flags));
-  std::ranges::copy(output_flags(), std::back_inserter(flags));
+  const std::vector<Flag> reports{
+      {"BASE", "FILE", "the baseline's JSON report", "Options", true},
+      {"NEW", "FILE", "the report to hold against it", "Options", true}};
   return {"compare",
           "Fail where a report is slower, less accurate or less complete than a baseline",
           {"compare base.json new.json", "compare base.json new.json --threshold 5% --markdown -",
            "compare h100.json b200.json --allow-different-hardware"},
-          flags,
+          all_flags({reports, rule_flags(), output_flags()}),
           compare};
 }
 

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstring>
 #include <iostream>
+
+#include <fmt/format.h>
 
 #include "kernels/support/atomic_file.hpp"
 #include "kernels/support/errors.hpp"
@@ -64,8 +65,7 @@ void Destinations::write(const std::string& flag, const std::string& content) {
   save(flag, [&](const std::string& path) {
     if (!is_stdout(path)) return replace_file(path, [&](std::ostream& out) { out << content; });
     if (!(std::cout << content).flush())
-      throw std::runtime_error(
-          fmt::format("cannot write standard output: {}", std::strerror(errno)));
+      throw fmt::system_error(errno, "cannot write standard output");
   });
 }
 

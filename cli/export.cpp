@@ -1,8 +1,9 @@
 #include <algorithm>
-#include <cstdlib>
 
 #include "cli/destinations.hpp"
+#include "cli/sweep_flags.hpp"
 #include "harness/export/exporter.hpp"
+#include "harness/subjects/worker.hpp"
 #include "harness/support/format.hpp"
 #include "kernels/support/atomic_file.hpp"
 #include "kernels/support/errors.hpp"
@@ -18,12 +19,10 @@ ExportRequest request_of(const Arguments& arguments) {
         "export needs a checkpoint and --out, as in 'export run.pt --out m.safetensors'");
   if (arguments.has("all") && arguments.has("model"))
     throw InputError("--model names an optimizer's parameters, which --all leaves out");
-  const char* from_environment = std::getenv("MUONBENCH_PYTHON");
   return {.checkpoint = *checkpoint,
           .model = arguments.value("model"),
           .all_matrices = arguments.has("all"),
-          .interpreter = arguments.value("python").value_or(
-              from_environment != nullptr ? from_environment : "python3")};
+          .interpreter = worker_options(arguments).interpreter};
 }
 
 ExitCode run_export(const Arguments& arguments) {

@@ -42,30 +42,24 @@ std::vector<Flag> rule_flags() {
 }
 
 std::vector<Flag> gate_flags() {
-  std::vector<Flag> flags = rule_flags();
-  flags.insert(
-      flags.begin(),
-      {{"against", "IMPL",
-        "time this kernel in alternation with --impl, and fail on what is slower or less right",
-        group},
-       {"baseline", "FILE", "the same against a saved report, which is less sensitive", group},
-       {"retries", "N", "how often a suspect of --baseline may be measured again (4)", group}});
-  return flags;
+  const std::vector<Flag> of_run{
+      {"against", "IMPL",
+       "time this kernel in alternation with --impl, and fail on what is slower or less right",
+       group},
+      {"baseline", "FILE", "the same against a saved report, which is less sensitive", group},
+      {"retries", "N", "how often a suspect of --baseline may be measured again (4)", group}};
+  return all_flags({of_run, rule_flags()});
 }
 
 GateRules gate_rules(const Arguments& arguments) {
   GateRules rules{.fails_unclear = arguments.has("fail-on-unclear"),
                   .fails_unverified = arguments.has("fail-on-unverified"),
                   .allows_other_hardware = arguments.has("allow-different-hardware")};
-  const auto read = [&](const std::string& flag, double& value, auto parse) {
-    if (const auto text = arguments.value(flag))
-      value = in_context("--" + flag, [&] { return parse(*text); });
-  };
-  read("threshold", rules.time.threshold, share_from);
-  read("floor", rules.time.floor_ms,
-       [](std::string_view text) { return number_between(text, 0, 1e9); });
-  read("error-factor", rules.error_factor,
-       [](std::string_view text) { return number_between(text, 1, 1e30); });
+  rules.time.threshold = arguments.parsed("threshold", share_from).value_or(rules.time.threshold);
+  rules.time.floor_ms =
+      arguments.parsed("floor", number_between, 0, 1e9).value_or(rules.time.floor_ms);
+  rules.error_factor =
+      arguments.parsed("error-factor", number_between, 1, 1e30).value_or(rules.error_factor);
   return rules;
 }
 
@@ -85,7 +79,8 @@ GateOptions gate_options(const Arguments& arguments) {
   }
   if (!is_paired) {
     return {arguments.value("baseline"), gate_rules(arguments),
-            static_cast<int>(whole_flag(arguments, "retries", 0, 100).value_or(usual_retries))};
+            static_cast<int>(
+                arguments.parsed("retries", integer_between, 0, 100).value_or(usual_retries))};
   }
   for (const char* flag : {"baseline", "retries", "allow-different-hardware"}) {
     if (arguments.has(flag))

@@ -13,13 +13,17 @@
 #include "harness/ranks/launch.hpp"
 #include "harness/subjects/library_worker.hpp"
 #include "harness/support/interrupt.hpp"
-#include "kernels/support/errors.hpp"
-#include "kernels/support/names.hpp"
 #include "kernels/support/text.hpp"
 
 namespace muonbench::cli {
 
 void tell(const std::string& message) { std::cerr << "muonbench: " + printable(message) + "\n"; }
+
+std::vector<Flag> all_flags(const std::vector<std::vector<Flag>>& lists) {
+  std::vector<Flag> flags;
+  for (const std::vector<Flag>& list : lists) flags.insert(flags.end(), list.begin(), list.end());
+  return flags;
+}
 
 namespace {
 

@@ -7,7 +7,7 @@
 
 #include "cli/destinations.hpp"
 #include "harness/ranks/launch.hpp"
-#include "kernels/support/errors.hpp"
+#include "harness/support/lists.hpp"
 
 namespace muonbench::cli {
 namespace {
@@ -47,11 +47,7 @@ void check_distinct(const Arguments& arguments, const std::vector<fs::path>& inp
 }  // namespace
 
 std::vector<Flag> output_flags() {
-  std::vector<Flag> flags;
-  flags.reserve(formats.size());
-  for (const Format& format : formats)
-    flags.push_back({format.flag, "FILE", format.help, "Output"});
-  return flags;
+  return mapped(formats, [](const Format& f) { return Flag{f.flag, "FILE", f.help, "Output"}; });
 }
 
 std::vector<fs::path> output_files(const Arguments& arguments) {

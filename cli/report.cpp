@@ -1,6 +1,6 @@
 #include "cli/output.hpp"
 #include "harness/report/saved_report.hpp"
-#include "kernels/support/errors.hpp"
+#include "harness/support/lists.hpp"
 
 namespace muonbench::cli {
 namespace {
@@ -9,8 +9,7 @@ ExitCode report(const Arguments& arguments) {
   if (!arguments.has("REPORT"))
     throw InputError("report needs a saved report, as in 'muonbench report r.json'");
   const std::vector<std::string>& names = arguments.values.at("REPORT");
-  std::vector<SavedReport> reports;
-  for (const std::string& name : names) reports.push_back(SavedReport::load(name));
+  std::vector<SavedReport> reports = mapped(names, SavedReport::load);
   Output output(arguments, {names.begin(), names.end()});
   join_reports(std::move(reports), tell).write_to(output);
   return output.has_failed() ? ExitCode::could_not_run : ExitCode::ok;

@@ -94,9 +94,7 @@ void try_folder(const fs::path& folder) {
   std::error_code error;
   fs::create_directories(folder, error);
   if (!error && access(folder.c_str(), W_OK) != 0) error = {errno, std::generic_category()};
-  if (error)
-    throw std::runtime_error(
-        fmt::format("cannot save to {}: {}", folder.string(), error.message()));
+  if (error) throw std::system_error(error, "cannot save to " + folder.string());
 }
 
 /// All that is settled before anything runs. Every rank works it out.
@@ -131,15 +129,15 @@ struct Job {
         std::ranges::any_of(sweeps, [](const Sweep& s) { return !s.models.empty(); }))
       throw InputError("--save cannot write a whole --model; give one of its shapes as --shape");
     // Bad input is reported before a missing device is.
-    if (const std::vector<Case> unplaced = chosen_shard(arguments, expand(sweeps));
-        !options.dry_run)
-      require_finite_inputs(unplaced);
+    shard = shard_of(arguments);
+    cases = expand(sweeps);
+    if (!options.dry_run) require_finite_inputs(shard ? shard->part_of(cases) : cases);
     ranks.join_for(sweeps, devices);
     resolve_devices(sweeps, devices);
     cases = expand(sweeps);
     std::ranges::move(unused_flags(flags, cases), std::back_inserter(sweeps.front().notes));
     refuse_unchecked_limits(cases, options);
-    cases = chosen_shard(arguments, cases);
+    if (shard) cases = shard->part_of(cases);
     gate.rules.time.cases = std::max<std::size_t>(1, cases.size());
     options.is_decided = [rules = gate.rules.time](const auto& old_ms, const auto& new_ms) {
       return compare_pairs(old_ms, new_ms, rules).verdict != Change::unclear;
@@ -150,7 +148,6 @@ struct Job {
           "--parallel splits only matrices and models, and there are none here");
     if (ranks.team() != nullptr && !options.has_parallel_cases)
       options.sharing_host = ranks.team()->place().local_ranks;
-    shard = shard_of(arguments);
     is_scored = suite.scored && flags.size() == flags.count("device") &&
                 sweeps.front().devices.size() == 1 && !shard;
   }
@@ -298,28 +295,20 @@ ExitCode run(const Arguments& arguments) {
 }  // namespace
 
 Command run_command() {
-  std::vector<Flag> flags = sweep_flags();
-  flags.insert(
-      flags.end(),
-      {
-          {"suite", "NAME_OR_FILE",
-           "a list of sweeps, whose axes the flags override (quick, given no axes)"},
-          threads_flag(),
-
-          {"fail-on-unverified", "", "exit 3 if a case is unverified"},
-          {"dry-run", "", "list the cases and their memory, and run nothing", "Modes"},
-          {"no-timing", "", "only verify", "Modes"},
-          {"no-verify", "", "only time", "Modes"},
-          {"no-tune", "", "use each device's default plan, so that results repeat bit for bit",
-           "Modes"},
-          {"profile", "", "run each case once inside a named NVTX range, for Nsight", "Modes"},
-          {"resume", "", "keep the cases that an unfinished run wrote to the same files", "Modes"},
-          shard_flag(),
-          {"save", "DIR", "write each case's input and result as fp32 .npy", "Output"},
-      });
-  std::ranges::copy(worker_flags(), std::back_inserter(flags));
-  std::ranges::copy(output_flags(), std::back_inserter(flags));
-  std::ranges::copy(gate_flags(), std::back_inserter(flags));
+  const std::vector<Flag> own{
+      {"suite", "NAME_OR_FILE",
+       "a list of sweeps, whose axes the flags override (quick, given no axes)"},
+      threads_flag(),
+      {"fail-on-unverified", "", "exit 3 if a case is unverified"},
+      {"dry-run", "", "list the cases and their memory, and run nothing", "Modes"},
+      {"no-timing", "", "only verify", "Modes"},
+      {"no-verify", "", "only time", "Modes"},
+      {"no-tune", "", "use each device's default plan, so that results repeat bit for bit",
+       "Modes"},
+      {"profile", "", "run each case once inside a named NVTX range, for Nsight", "Modes"},
+      {"resume", "", "keep the cases that an unfinished run wrote to the same files", "Modes"},
+      shard_flag(),
+      {"save", "DIR", "write each case's input and result as fp32 .npy", "Output"}};
   return {"run",
           "Sweep kernels: verify each result against an fp64 reference, and time it",
           {"run", "run --shape 1024x4096 --dtype fp32,bf16 --variant standard,symmetric,gram",
@@ -327,7 +316,7 @@ Command run_command() {
            "run --kernel muon,adamw,lion --model gpt2-small --recipe moonlight",
            "run --suite llm-shapes --json r.json --html r.html --resume",
            "run --suite ci --impl new/mine.so --against old/mine.so --markdown summary.md"},
-          flags,
+          all_flags({sweep_flags(), own, worker_flags(), output_flags(), gate_flags()}),
           run};
 }
 

@@ -8,7 +8,7 @@
 
 #include "harness/subjects/worker.hpp"
 #include "harness/support/interrupt.hpp"
-#include "kernels/support/errors.hpp"
+#include "harness/support/lists.hpp"
 #include "kernels/support/text.hpp"
 
 namespace muonbench::cli {
@@ -28,10 +28,7 @@ std::vector<Flag> sweep_flags(Reach command) {
 
 std::vector<Flag> sweep_flags(std::string_view names) {
   const std::vector<Flag> all = sweep_flags();
-  std::vector<Flag> flags;
-  for (const std::string_view name : split(names, ' '))
-    flags.push_back(row_named(all, "flag", name));
-  return flags;
+  return mapped(split(names, ' '), [&](auto name) { return row_named(all, "flag", name); });
 }
 
 Request request_from(const Arguments& arguments) {
@@ -40,20 +37,6 @@ Request request_from(const Arguments& arguments) {
     if (find_row(sweep_options(), name) != nullptr) request[name] = {values, "--" + name};
   }
   return request;
-}
-
-std::optional<double> number_flag(const Arguments& arguments, const std::string& flag,
-                                  double lowest, double highest) {
-  const auto text = arguments.value(flag);
-  if (!text) return std::nullopt;
-  return in_context("--" + flag, [&] { return number_between(*text, lowest, highest); });
-}
-
-std::optional<std::int64_t> whole_flag(const Arguments& arguments, const std::string& flag,
-                                       std::int64_t lowest, std::int64_t highest) {
-  const auto text = arguments.value(flag);
-  if (!text) return std::nullopt;
-  return in_context("--" + flag, [&] { return integer_between(*text, lowest, highest); });
 }
 
 void tell_notes(std::span<const Sweep> sweeps, const Devices& devices) {
@@ -73,14 +56,14 @@ WorkerOptions worker_options(const Arguments& arguments) {
   if (const char* interpreter = std::getenv("MUONBENCH_PYTHON")) options.interpreter = interpreter;
   options.interpreter = arguments.value("python").value_or(options.interpreter);
   options.timeout_seconds =
-      number_flag(arguments, "impl-timeout", 0.1, 1e6).value_or(options.timeout_seconds);
+      arguments.parsed("impl-timeout", number_between, 0.1, 1e6).value_or(options.timeout_seconds);
   return options;
 }
 
 Flag threads_flag() { return {"threads", "N", "CPU threads (all that the process may use)"}; }
 
 void set_threads(const Arguments& arguments) {
-  if (const auto threads = whole_flag(arguments, "threads", 1, 1024)) {
+  if (const auto threads = arguments.parsed("threads", integer_between, 1, 1024)) {
     openblas_set_num_threads(static_cast<int>(*threads));
     omp_set_num_threads(static_cast<int>(*threads));
   }

@@ -18,12 +18,6 @@ std::vector<Flag> sweep_flags(Reach command = run_only);
 std::vector<Flag> sweep_flags(std::string_view names);
 Request request_from(const Arguments& arguments);
 
-/// A flag's number, if it was given. These refuse one outside [lowest, highest].
-std::optional<double> number_flag(const Arguments& arguments, const std::string& flag,
-                                  double lowest, double highest);
-std::optional<std::int64_t> whole_flag(const Arguments& arguments, const std::string& flag,
-                                       std::int64_t lowest, std::int64_t highest);
-
 /// Each once, with what `--device auto` took.
 void tell_notes(std::span<const Sweep> sweeps, const Devices& devices);
 

@@ -17,7 +17,7 @@ constexpr const char* usual_rates = "1e-4,3e-4,1e-3,3e-3,0.01,0.03,0.1,0.3,1";
 
 std::int64_t whole(const Arguments& arguments, const std::string& flag, std::int64_t usual,
                    std::int64_t highest) {
-  return whole_flag(arguments, flag, 1, highest).value_or(usual);
+  return arguments.parsed(flag, integer_between, 1, highest).value_or(usual);
 }
 
 // Without those that have the name of a flag of `run`, and another meaning.

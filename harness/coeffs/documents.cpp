@@ -1,9 +1,7 @@
 #include "harness/coeffs/documents.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include "harness/coeffs/kernel_run.hpp"
-#include "harness/report/context.hpp"
+#include "harness/support/lists.hpp"
 
 // The library writes a number that is not finite as null.
 
@@ -14,7 +12,7 @@ Json json(const std::string& text) { return text.empty() ? Json() : Json(text); 
 Json json(const std::optional<double>& value) { return value ? Json(*value) : Json(); }
 Json json(Interval range) { return Json::array({range.low, range.high}); }
 Json json(const Coefficients& step) { return Json::array({step.a, step.b, step.c}); }
-Json json(const Profile& p);
+Json json(const Score& score);
 Json json(const SampledMatrix& matrix);
 Json json(const Standing& s, const Sample& sample);
 Json json(const Standing* standing, const Sample& sample) {
@@ -23,38 +21,13 @@ Json json(const Standing* standing, const Sample& sample) {
 
 template <class Item, class... Context>
 Json list(const std::vector<Item>& items, const Context&... context) {
-  Json all = Json::array();
-  for (const Item& item : items) all.push_back(json(item, context...));
-  return all;
+  return mapped(items, [&](const Item& item) { return json(item, context...); });
 }
 
-Json json(const Profile& p) {
-  Json blow_ups = Json::object();
-  for (const auto [dtype, count] : p.rank_one) blow_ups[name_of(precision_names, dtype)] = count;
-  std::vector<std::string> words;
-  std::vector<std::string> advice;
-  for (const Warning& hazard : p.hazards) {
-    words.push_back(hazard.word);
-    advice.push_back(hazard.advice);
-  }
-  return {{"coeffs", p.set.name},
-          {"id", p.set.id()},
-          {"source", json(p.set.source)},
-          {"rows", list(p.set.rows)},
-          {"extend", p.extend == Extend::never ? Json() : Json(name_of(extend_names, p.extend))},
-          {"steps", p.schedule.size()},
-          {"coefficients", list(p.schedule)},
-          {"interval", json(p.inputs)},
-          {"range", json(p.range())},
-          {"range_by_step", list(p.outputs)},
-          {"slope_at_zero", p.slope_at_zero},
-          {"blows_up_from", p.stability_limit},
-          {"margin", p.stability_limit - 1},
-          {"reversed", list(p.reversed)},
-          {"rank_one_trials", rank_one_trials},
-          {"rank_one_blow_ups", blow_ups},
-          {"warnings", words},
-          {"advice", advice}};
+Json json(const Score& score) {
+  return {{"method_error", score.method_error},
+          {"estimated_polar_error", score.estimated},
+          {"measured_polar_error", json(score.measured)}};
 }
 
 Json json(const SampledMatrix& matrix) {
@@ -66,12 +39,6 @@ Json json(const SampledMatrix& matrix) {
 
 Json json(const Standing& s, const Sample& sample) {
   const Case& c = s.choice;
-  Json by_matrix = Json::array();
-  for (const Score& score : s.scores) {
-    by_matrix.push_back({{"method_error", score.method_error},
-                         {"estimated_polar_error", score.estimated},
-                         {"measured_polar_error", json(score.measured)}});
-  }
   Json by_kind = Json::array();
   for (const std::string& kind : sample.kinds()) {
     const auto [error, is_estimate] = s.mean_of_kind(sample, kind);
@@ -95,7 +62,7 @@ Json json(const Standing& s, const Sample& sample) {
           {"rank_one_blow_ups", s.rank_one_blow_ups},
           {"warnings", s.warnings()},
           {"by_kind", by_kind},
-          {"by_matrix", by_matrix}};
+          {"by_matrix", list(s.scores)}};
 }
 
 Json ranking_body(const Ranking& ranking, const Sample& sample) {
@@ -107,33 +74,45 @@ Json ranking_body(const Ranking& ranking, const Sample& sample) {
           {"choices", list(ranking.standings, sample)}};
 }
 
-std::string document(const Origin& origin, const Json& body) {
-  Json whole{{"schema_version", schema_version},
-             {"context", make_context(origin.command, {origin.device})}};
-  whole.update(body);
-  return json_text(whole) + "\n";
-}
-
 }  // namespace
 
-std::string list_document(const Origin& origin, const std::vector<Profile>& profiles) {
-  return document(origin, {{"sets", list(profiles)}});
+Json profile_fields(const Profile& p) {
+  Json blow_ups = Json::object();
+  for (const auto [dtype, count] : p.rank_one) blow_ups[name_of(precision_names, dtype)] = count;
+  return {{"coeffs", p.set.name},
+          {"id", p.set.id()},
+          {"source", json(p.set.source)},
+          {"rows", list(p.set.rows)},
+          {"extend", p.extend == Extend::never ? Json() : Json(name_of(extend_names, p.extend))},
+          {"steps", p.schedule.size()},
+          {"coefficients", list(p.schedule)},
+          {"interval", json(p.inputs)},
+          {"range", json(p.range())},
+          {"range_by_step", list(p.outputs)},
+          {"slope_at_zero", p.slope_at_zero},
+          {"blows_up_from", p.stability_limit},
+          {"margin", p.stability_limit - 1},
+          {"reversed", list(p.reversed)},
+          {"rank_one_trials", rank_one_trials},
+          {"rank_one_blow_ups", blow_ups},
+          {"warnings", mapped(p.hazards, &Warning::word)},
+          {"advice", mapped(p.hazards, &Warning::advice)}};
 }
 
-std::string profile_document(const Origin& origin, const Profile& profile) {
-  return document(origin, json(profile));
+Json list_fields(const std::vector<Profile>& profiles) {
+  return {{"sets", mapped(profiles, profile_fields)}};
 }
 
-std::string design_document(const Origin& origin, const Design& design, const Profile& profile) {
+Json design_fields(const Design& design, const Profile& profile) {
   Json body{{"lower", design.lower},
             {"cushion", design.cushion},
             {"safety", design.safety},
             {"degree", static_cast<int>(design.degree)}};
-  body.update(json(profile));
-  return document(origin, body);
+  body.update(profile_fields(profile));
+  return body;
 }
 
-std::string ranking_document(const Origin& origin, const Ranking& ranking, const Sample& sample) {
+Json ranking_fields(const Ranking& ranking, const Sample& sample) {
   std::vector<const Standing*> best;
   std::vector<const Standing*> cheapest;
   for (const Precision dtype : ranking.dtypes()) {
@@ -144,10 +123,10 @@ std::string ranking_document(const Origin& origin, const Ranking& ranking, const
   body["max_polar_error"] = json(ranking.rules.max_polar_error);
   body["best"] = list(best, sample);
   body["recommended"] = list(ranking.rules.max_polar_error ? cheapest : best, sample);
-  return document(origin, body);
+  return body;
 }
 
-std::string fit_document(const Origin& origin, const Fit& fit, const Sample& sample) {
+Json fit_fields(const Fit& fit, const Sample& sample) {
   Json body{{"coefficients", fit.is_offered() ? list(fit.set->rows) : Json()},
             {"step_margin", fit.margin},
             {"protected_kinds", fit.protected_kinds},
@@ -156,7 +135,7 @@ std::string fit_document(const Origin& origin, const Fit& fit, const Sample& sam
             {"held_out", json(fit.held_out(), sample)},
             {"best_rival", json(fit.best_rival(), sample)}};
   body.update(ranking_body(fit.ranking, sample));
-  return document(origin, body);
+  return body;
 }
 
 }  // namespace muonbench::coeffs

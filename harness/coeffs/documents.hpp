@@ -1,25 +1,18 @@
 #pragma once
 
-#include <string>
-
 #include "harness/coeffs/fit.hpp"
 #include "harness/coeffs/profile.hpp"
+#include "harness/report/row/row.hpp"
 
-// The lab's findings as JSON. docs/coefficient-sets.md and docs/choosing-coefficients.md list the
+// The lab's findings as JSON. docs/coefficient-sets.md and docs/rank-and-fit.md list the
 // fields.
 
 namespace muonbench::coeffs {
 
-/// What every document says of the run that made it.
-struct Origin {
-  std::vector<std::string> command;
-  DeviceInfo device;
-};
-
-std::string list_document(const Origin& origin, const std::vector<Profile>& profiles);
-std::string profile_document(const Origin& origin, const Profile& profile);
-std::string design_document(const Origin& origin, const Design& design, const Profile& profile);
-std::string ranking_document(const Origin& origin, const Ranking& ranking, const Sample& sample);
-std::string fit_document(const Origin& origin, const Fit& fit, const Sample& sample);
+Json list_fields(const std::vector<Profile>& profiles);
+Json profile_fields(const Profile& profile);
+Json design_fields(const Design& design, const Profile& profile);
+Json ranking_fields(const Ranking& ranking, const Sample& sample);
+Json fit_fields(const Fit& fit, const Sample& sample);
 
 }  // namespace muonbench::coeffs

@@ -3,7 +3,6 @@
 #include <array>
 #include <cmath>
 #include <numeric>
-#include <sstream>
 #include <utility>
 
 #include <fmt/format.h>
@@ -11,6 +10,7 @@
 #include "harness/coeffs/figure_data.hpp"
 #include "harness/coeffs/svg.hpp"
 #include "harness/support/format.hpp"
+#include "harness/support/lists.hpp"
 #include "kernels/support/text.hpp"
 #include "reference/schedule_analysis.hpp"
 
@@ -238,9 +238,9 @@ std::string response_panel(const Comparison& comparison) {
       svg += svg_text(right_panel.low - 6, y.at(f) + 4, "end", std::to_string(f));
     svg += response(curve.response, style, x, y) + frame(x, y) +
            marker(right_panel.low + 12, start + 12, style, false) +
-           svg_text(right_panel.low + 24, start + 16.5, "start",
-                    fmt::format("{}, {}", label_of(curve.name),
-                                counted(curve.response.size(), "step", "steps")));
+           svg_text(
+               right_panel.low + 24, start + 16.5, "start",
+               fmt::format("{}, {}", label_of(curve.name), counted(curve.response.size(), "step")));
   }
   return svg;
 }
@@ -253,10 +253,7 @@ std::string key_of(const Sample& sample) {
 }
 
 std::string preformatted(const std::string& text) {
-  std::string html = "<pre>";
-  std::istringstream lines(text);
-  for (std::string one; std::getline(lines, one);) html += xml_text(one) + "\n";
-  return html + "</pre>";
+  return "<pre>" + join(mapped(split(text, '\n'), xml_text), "\n") + "</pre>";
 }
 
 }  // namespace
@@ -305,7 +302,7 @@ grey. Your sets and the best built-in ones are drawn, except where it is unstabl
 </html>
 )",
                      figure_svg(ranking, sample), preformatted(findings),
-                     preformatted(printable(fmt::format("{}", fmt::join(command, " ")))));
+                     preformatted(printable(join(command, " ")) + "\n"));
 }
 
 }  // namespace muonbench::coeffs

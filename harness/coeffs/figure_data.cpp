@@ -1,10 +1,12 @@
 #include "harness/coeffs/figure_data.hpp"
 
 #include <cmath>
-#include <numeric>
 #include <set>
 
 #include <fmt/core.h>
+
+#include "harness/measure/statistics.hpp"
+#include "harness/support/lists.hpp"
 
 namespace muonbench::coeffs {
 namespace {
@@ -14,29 +16,19 @@ using Standings = std::vector<const Standing*>;
 constexpr int usual_steps = 5;
 constexpr int most_steps_followed = 32;  // each point of the way is estimated from the start
 
-ErrorPoint point_of(int steps, std::vector<double> errors, bool is_estimate) {
-  std::ranges::sort(errors);
-  const auto count = static_cast<double>(errors.size());
-  const auto quantile = [&](double share) {
-    const double place = share * (count - 1);
-    return std::lerp(errors[static_cast<std::size_t>(place)],
-                     errors[static_cast<std::size_t>(std::ceil(place))], place - std::floor(place));
-  };
-  return {steps,
-          {std::accumulate(errors.begin(), errors.end(), 0.0) / count, is_estimate},
-          quantile(0.25),
-          quantile(0.75)};
+ErrorPoint point_of(int steps, const std::vector<double>& errors, bool is_estimate) {
+  const Summary spread = summarise(errors);
+  return {steps, {mean_of(errors), is_estimate}, spread.q1, spread.q3};
 }
 
 ErrorPoint part_way(const Standing& standing, int steps, const Sample& sample) {
   Schedule schedule = standing.spec_for(sample, 0).schedule;
   schedule.resize(steps);
-  std::vector<double> errors;
-  for (const SampledMatrix& matrix : sample.matrices) {
-    errors.push_back(expected_polar_error(matrix.spectra.at(standing.choice.norm()), schedule,
-                                          standing.choice.dtype, standing.arithmetic));
-  }
-  return point_of(steps, errors, true);
+  const auto error_on = [&](const SampledMatrix& matrix) {
+    return expected_polar_error(matrix.spectra.at(standing.choice.norm()), schedule,
+                                standing.choice.dtype, standing.arithmetic);
+  };
+  return point_of(steps, mapped(sample.matrices, error_on), true);
 }
 
 // `standings` are of one set, by steps.

@@ -4,6 +4,7 @@
 
 #include "harness/coeffs/optimise.hpp"
 #include "harness/inputs/models/routing.hpp"
+#include "harness/support/lists.hpp"
 #include "kernels/support/errors.hpp"
 #include "kernels/support/text.hpp"
 
@@ -65,16 +66,13 @@ const Standing& Fit::fitted() const {
 }
 
 const Standing* Fit::held_out() const {
-  const auto found =
-      std::ranges::find_if(ranking.standings, [](const Standing& s) { return !s.sets.empty(); });
-  return found == ranking.standings.end() ? nullptr : &*found;
+  return first_where(ranking.standings, [](const Standing& s) { return !s.sets.empty(); });
 }
 
 const Standing* Fit::best_rival() const {
-  const auto found = std::ranges::find_if(ranking.standings, [&](const Standing& s) {
-    return s.choice.recurrence().coeffs != set && s.sets.empty() && s.is_sound() && s.is_measured();
+  return first_where(ranking.standings, [&](const Standing& s) {
+    return s.choice.recurrence().coeffs != set && s.sets.empty() && s.is_proven();
   });
-  return found == ranking.standings.end() ? nullptr : &*found;
 }
 
 std::vector<std::string> Fit::shortfalls(const Sample& sample) const {
@@ -112,8 +110,7 @@ Fit fit(const std::vector<Case>& rivals, const FitGoal& goal, const Sample& samp
                      .degree = goal.degree,
                      .is_single = goal.is_single,
                      .reach = reach_of(choice, sample)};
-  std::vector<Standing> entrants;
-  for (const Case& rival : rivals) entrants.push_back({rival});
+  std::vector<Standing> entrants(rivals.begin(), rivals.end());
   if (!goal.protect.empty()) {
     const Ranking before = rank(entrants, sample, rules, device, observer);
     const std::vector<const Standing*> best = before.best_at_each_step_count(choice.dtype);

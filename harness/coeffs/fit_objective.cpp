@@ -2,7 +2,9 @@
 
 #include <cmath>
 #include <numbers>
-#include <numeric>
+
+#include "harness/measure/statistics.hpp"
+#include "harness/support/lists.hpp"
 
 namespace muonbench::coeffs {
 namespace {
@@ -55,10 +57,9 @@ FitObjective::FitObjective(const FitProblem& problem)
 }
 
 std::vector<double> FitObjective::errors_of(const Schedule& schedule) const {
-  std::vector<double> errors;
-  for (const Spectrum& spectrum : spectra_)
-    errors.push_back(expected_polar_error(spectrum, schedule, precision_, arithmetic_));
-  return errors;
+  return mapped(spectra_, [&](const Spectrum& spectrum) {
+    return expected_polar_error(spectrum, schedule, precision_, arithmetic_);
+  });
 }
 
 // A penalty and not a constraint, since a rival with less margin than a fit must keep can be out of

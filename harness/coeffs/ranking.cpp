@@ -3,6 +3,7 @@
 #include <set>
 
 #include "harness/support/interrupt.hpp"
+#include "harness/support/lists.hpp"
 
 namespace muonbench::coeffs {
 namespace {
@@ -10,8 +11,6 @@ namespace {
 using Field = std::vector<Standing*>;
 
 constexpr double estimate_slack = 1.1;  // a choice this far past the limit may yet meet it
-
-bool is_proven(const Standing& standing) { return standing.is_sound() && standing.is_measured(); }
 
 auto cost_then_error(const Standing* standing) {
   return std::pair(standing->flops, standing->mean_polar_error());
@@ -22,7 +21,7 @@ template <class Key>
 bool promote(Field field, std::size_t count, Key key) {
   std::erase_if(field, [](const Standing* s) { return s->is_finalist || !s->is_sound(); });
   std::ranges::sort(field, {}, key);
-  std::set<decltype(key(nullptr))> places;
+  std::set<decltype(key(field.front()))> places;
   for (Standing* standing : field) {
     places.insert(key(standing));
     standing->is_finalist = places.size() <= count;
@@ -31,13 +30,11 @@ bool promote(Field field, std::size_t count, Key key) {
 }
 
 // The estimate's blind spots differ by variant and normalisation, so each has finalists of its own.
-std::vector<Field> heats_of(const Field& field) {
-  std::map<std::tuple<Precision, int, std::optional<Variant>, Norm>, Field> by_kind;
+auto heats_of(const Field& field) {
+  std::map<std::tuple<Precision, int, std::optional<Variant>, Norm>, Field> heats;
   for (Standing* s : field)
-    by_kind[{s->choice.dtype, s->choice.steps(), s->choice.recurrence().variant, s->choice.norm()}]
+    heats[{s->choice.dtype, s->choice.steps(), s->choice.recurrence().variant, s->choice.norm()}]
         .push_back(s);
-  std::vector<Field> heats;
-  for (const auto& [kind, heat] : by_kind) heats.push_back(heat);
   return heats;
 }
 
@@ -45,10 +42,9 @@ std::vector<Field> heats_of(const Field& field) {
 bool choose_finalists(const Field& field, const Ranking& ranking) {
   const RankingRules& rules = ranking.rules;
   bool any = false;
-  for (const Field& heat : heats_of(field)) {
-    if (std::ranges::none_of(heat, [](const Standing* s) { return is_proven(*s); }))
-      any |=
-          promote(heat, rules.finalists, [](const Standing* s) { return s->mean_polar_error(); });
+  for (const auto& [kind, heat] : heats_of(field)) {
+    if (std::ranges::none_of(heat, &Standing::is_proven))
+      any |= promote(heat, rules.finalists, std::mem_fn(&Standing::mean_polar_error));
   }
   if (!rules.max_polar_error) return any;
   for (const Precision dtype : ranking.dtypes()) {
@@ -71,23 +67,24 @@ std::vector<Precision> Ranking::dtypes() const {
   return {all.begin(), all.end()};
 }
 
+std::vector<const Standing*> Ranking::proven_in(Precision dtype) const {
+  return pointers_to(standings,
+                     [&](const Standing& s) { return s.choice.dtype == dtype && s.is_proven(); });
+}
+
 std::vector<const Standing*> Ranking::best_at_each_step_count(Precision dtype) const {
   std::vector<const Standing*> best;
-  for (const Standing& standing : standings) {
-    if (standing.choice.dtype != dtype || !is_proven(standing)) continue;
-    if (best.empty() || best.back()->choice.steps() != standing.choice.steps())
-      best.push_back(&standing);
+  for (const Standing* s : proven_in(dtype)) {
+    if (best.empty() || best.back()->choice.steps() != s->choice.steps()) best.push_back(s);
   }
   return best;
 }
 
 const Standing* Ranking::cheapest_within_limit(Precision dtype) const {
   if (!rules.max_polar_error) return nullptr;
-  std::vector<const Standing*> within;
-  for (const Standing& s : standings) {
-    if (s.choice.dtype == dtype && is_proven(s) && s.worst_polar_error() <= *rules.max_polar_error)
-      within.push_back(&s);
-  }
+  std::vector<const Standing*> within = proven_in(dtype);
+  std::erase_if(within,
+                [&](const Standing* s) { return s->worst_polar_error() > rules.max_polar_error; });
   return within.empty() ? nullptr : std::ranges::min(within, {}, cost_then_error);
 }
 

@@ -19,6 +19,7 @@ struct Ranking {
   std::vector<Standing> standings;  ///< by dtype, then steps, then mean polar error
 
   [[nodiscard]] std::vector<Precision> dtypes() const;
+  [[nodiscard]] std::vector<const Standing*> proven_in(Precision dtype) const;
   [[nodiscard]] std::vector<const Standing*> best_at_each_step_count(Precision dtype) const;
   /// Null if there is no limit, or nothing meets it.
   [[nodiscard]] const Standing* cheapest_within_limit(Precision dtype) const;

@@ -5,6 +5,7 @@
 #include "harness/coeffs/kernel_run.hpp"
 #include "harness/coeffs/text.hpp"
 #include "harness/support/format.hpp"
+#include "harness/support/lists.hpp"
 #include "kernels/support/text.hpp"
 
 namespace muonbench::coeffs {
@@ -85,8 +86,7 @@ std::string table_by_kind(const Standings& standings, Row heading, const Sample&
 
 std::string best_by_kind(const Ranking& ranking, Precision dtype, const Sample& sample) {
   const Standings best = ranking.best_at_each_step_count(dtype);
-  Row heading;
-  for (const Standing* s : best) heading.push_back(counted(s->choice.steps(), "step", "steps"));
+  const Row heading = mapped(best, [](auto* s) { return counted(s->choice.steps(), "step"); });
   const std::string table = table_by_kind(best, heading, sample);
   if (table.empty()) return "";
   return fmt::format("Mean polar error in {}, under the best set at each step count:\n{}",
@@ -94,16 +94,12 @@ std::string best_by_kind(const Ranking& ranking, Precision dtype, const Sample& 
 }
 
 Standings all_in(const Ranking& ranking, Precision dtype) {
-  Standings standings;
-  for (const Standing& standing : ranking.standings) {
-    if (standing.choice.dtype == dtype) standings.push_back(&standing);
-  }
-  return standings;
+  return pointers_to(ranking.standings, [&](const Standing& s) { return s.choice.dtype == dtype; });
 }
 
 std::string choice_text(const Case& c) {
   std::string text =
-      fmt::format("{} with {}", printable(c.coeffs().name), counted(c.steps(), "step", "steps"));
+      fmt::format("{} with {}", printable(c.coeffs().name), counted(c.steps(), "step"));
   if (c.recurrence().variant)
     text += ", --variant " + name_of(variant_names, c.recurrence().variant);
   if (c.norm() != Norm::frobenius) text += ", --normalize " + name_of(all_norms, c.norm());
@@ -124,7 +120,7 @@ std::string caveat(const Sample& sample) {
 
 std::string recommendation(const Ranking& ranking, Precision dtype, const Sample& sample) {
   const std::string name = name_of(precision_names, dtype);
-  Standings best = ranking.best_at_each_step_count(dtype);
+  const Standings best = ranking.best_at_each_step_count(dtype);
   if (best.empty())
     return fmt::format("No choice can be recommended in {}: each is unstable or reverses signs.\n",
                        name);
@@ -139,9 +135,8 @@ std::string recommendation(const Ranking& ranking, Precision dtype, const Sample
         name, choice_text(cheapest->choice), error_text(worst_of(*cheapest)), *limit,
         caveat(sample));
   }
-  best = all_in(ranking, dtype);
-  std::erase_if(best, [](const Standing* s) { return !s->is_sound() || !s->is_measured(); });
-  const Standing* nearest = std::ranges::min(best, {}, &Standing::worst_polar_error);
+  const Standing* nearest =
+      std::ranges::min(ranking.proven_in(dtype), {}, &Standing::worst_polar_error);
   return fmt::format(
       "No choice has a worst polar error within {:g} in {}; the nearest is {}, at {}.\n", *limit,
       name, choice_text(nearest->choice), error_text(worst_of(*nearest)));
@@ -178,8 +173,7 @@ std::string fit_text(const Fit& fit, const Sample& sample, const DeviceInfo& dev
   const Standing* rival = fit.best_rival();
   Standings columns{&fit.fitted(), fit.held_out(), rival};
   std::erase(columns, nullptr);
-  Row heading;
-  for (const Standing* s : columns) heading.push_back(s->choice.coeffs().name);
+  const Row heading = mapped(columns, [](auto* s) { return s->choice.coeffs().name; });
   text += table_by_kind(columns, heading, sample);
 
   std::vector<Row> facts{{"polar error in " + name, compared(fit.fitted(), rival)}};

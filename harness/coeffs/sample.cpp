@@ -8,6 +8,7 @@
 #include "harness/coeffs/kernel_run.hpp"
 #include "harness/support/host_memory.hpp"
 #include "harness/support/interrupt.hpp"
+#include "harness/support/lists.hpp"
 #include "kernels/support/text.hpp"
 #include "reference/normalisation.hpp"
 #include "reference/spectrum.hpp"
@@ -153,9 +154,9 @@ void measure_spectra(SampledMatrix& matrix, const Case& like, const std::vector<
 
 // The shapes take turns, the cheapest first, so that each is checked before any is checked twice.
 void choose_checked(Sample& sample, Case like, std::optional<Index> wanted) {
-  std::vector<std::tuple<std::uint64_t, SampledMatrix*>> shuffled;
   reference::Random random(0);
-  for (SampledMatrix& matrix : sample.matrices) shuffled.emplace_back(random.bits(), &matrix);
+  auto shuffled =
+      mapped(sample.matrices, [&](auto& one) { return std::pair(random.bits(), &one); });
   std::ranges::sort(shuffled);
   std::vector<std::tuple<int, double, SampledMatrix*>> turns;
   std::map<std::pair<Index, Index>, int> seen;
@@ -251,8 +252,7 @@ Sample take_sample(const std::vector<Case>& cases, const std::vector<Norm>& norm
   leave_out(sample, zeros, "zero, or no more than rounding noise");
   if (sample.matrices.empty())
     throw std::runtime_error("there is no matrix to measure; " + join(sample.notes, "; "));
-  if (const auto tiny = std::ranges::find_if(sample.matrices, &SampledMatrix::eps_won);
-      tiny != sample.matrices.end()) {
+  if (const SampledMatrix* tiny = first_where(sample.matrices, &SampledMatrix::eps_won)) {
     sample.notes.push_back(
         fmt::format("eps is larger than the norm of {} and sets its scale, so its output "
                     "collapses; lower --eps",

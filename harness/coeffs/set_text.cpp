@@ -1,10 +1,12 @@
 #include <cmath>
+#include <ranges>
 
 #include <fmt/format.h>
 
 #include "harness/coeffs/kernel_run.hpp"
 #include "harness/coeffs/text.hpp"
 #include "harness/support/format.hpp"
+#include "harness/support/lists.hpp"
 #include "kernels/support/text.hpp"
 
 namespace muonbench::coeffs {
@@ -33,9 +35,7 @@ std::string limit_text(const Profile& p) {
 
 std::string reversal_text(const Profile& p) {
   constexpr std::size_t most = 3;
-  std::vector<std::string> parts;
-  for (const Interval stretch : std::span(p.reversed).first(std::min(most, p.reversed.size())))
-    parts.push_back(range_text(stretch));
+  auto parts = mapped(p.reversed | std::views::take(most), range_text);
   if (p.reversed.size() > most)
     parts.push_back(fmt::format("and {} more", p.reversed.size() - most));
   return parts.empty() ? "nowhere" : join(parts, " ");
@@ -55,22 +55,20 @@ std::string list_text(const std::vector<Profile>& profiles) {
   std::vector<Row> rows{{"set", "rows", "then", "steps", "f on " + range_text(profiles[0].inputs),
                          "slope", "blows up from", "hazards", "source"}};
   for (const Profile& p : profiles) {
-    std::vector<std::string> hazards;
-    for (const Warning& hazard : p.hazards) hazards.push_back(hazard.word);
     rows.push_back({p.set.name, std::to_string(p.set.rows.size()), rule_text(p.extend),
                     std::to_string(p.schedule.size()), range_text(p.range()),
                     fmt::format("{:.0f}", p.slope_at_zero),
-                    fmt::format("{:.5f}", p.stability_limit), join(hazards, ","), p.set.source});
+                    fmt::format("{:.5f}", p.stability_limit),
+                    join(mapped(p.hazards, &Warning::word), ","), p.set.source});
   }
   return aligned(rows, "<><><>><<");
 }
 
 std::string profile_text(const Profile& p) {
   std::string text =
-      fmt::format("{}, {}", printable(p.set.name), counted(p.schedule.size(), "step", "steps"));
+      fmt::format("{}, {}", printable(p.set.name), counted(p.schedule.size(), "step"));
   if (p.schedule.size() != p.set.rows.size())
-    text += fmt::format(" from {} by {}", counted(p.set.rows.size(), "row", "rows"),
-                        rule_text(p.extend));
+    text += fmt::format(" from {} by {}", counted(p.set.rows.size(), "row"), rule_text(p.extend));
   if (!p.set.source.empty()) text += fmt::format(" (source: {})", p.set.source);
 
   std::vector<Row> steps{{"step", "a", "b", "c", range_text(p.inputs) + " is then in"}};

@@ -1,13 +1,14 @@
 #include "harness/coeffs/standing.hpp"
 
 #include <cmath>
-#include <numeric>
 
 #include <fmt/core.h>
 
 #include "harness/coeffs/kernel_run.hpp"
 #include "harness/coeffs/unfused_device.hpp"
+#include "harness/measure/statistics.hpp"
 #include "harness/support/interrupt.hpp"
+#include "harness/support/lists.hpp"
 #include "kernels/support/text.hpp"
 #include "reference/matrix_truth.hpp"
 #include "reference/schedule_analysis.hpp"
@@ -116,10 +117,7 @@ std::vector<double> Standing::polar_errors() const {
   return errors;
 }
 
-double Standing::mean_polar_error() const {
-  const std::vector<double> errors = polar_errors();
-  return std::accumulate(errors.begin(), errors.end(), 0.0) / static_cast<double>(errors.size());
-}
+double Standing::mean_polar_error() const { return mean_of(polar_errors()); }
 
 double Standing::worst_polar_error() const { return std::ranges::max(polar_errors()); }
 
@@ -137,11 +135,7 @@ PolarError Standing::mean_of_kind(const Sample& sample, const std::string& kind)
   return mean;
 }
 
-double Standing::mean(double Score::* error) const {
-  double sum = 0;
-  for (const Score& score : scores) sum += score.*error;
-  return sum / static_cast<double>(scores.size());
-}
+double Standing::mean(double Score::* error) const { return mean_of(mapped(scores, error)); }
 
 void estimate(Standing& standing, const Sample& sample, Device& device) {
   const Case& choice = standing.choice;
@@ -161,10 +155,8 @@ void estimate(Standing& standing, const Sample& sample, Device& device) {
 
 void measure_finalists(std::vector<Standing>& standings, const Sample& sample, Device& device,
                        const Observer& observer) {
-  std::vector<Standing*> waiting;
-  for (Standing& standing : standings) {
-    if (standing.is_finalist && !standing.is_measured()) waiting.push_back(&standing);
-  }
+  const std::vector<Standing*> waiting =
+      pointers_to(standings, [](const Standing& s) { return s.is_finalist && !s.is_measured(); });
   std::size_t done = 0;
   for (std::size_t i = 0; i < sample.matrices.size(); ++i) {
     const SampledMatrix& matrix = sample.matrices[i];

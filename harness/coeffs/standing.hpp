@@ -33,10 +33,11 @@ struct Standing {
   bool is_finalist = false;
 
   [[nodiscard]] NewtonSchulzSpec spec_for(const Sample& sample, std::size_t matrix) const;
-  /// It may be recommended.
   [[nodiscard]] bool is_sound() const { return instability.empty() && !reverses_sign; }
   /// It ran on the checked matrices, which may be only some of the sample.
   [[nodiscard]] bool is_measured() const { return measured_count() > 0; }
+  /// It may be recommended.
+  [[nodiscard]] bool is_proven() const { return is_sound() && is_measured(); }
   [[nodiscard]] std::size_t measured_count() const;
   [[nodiscard]] bool has_estimates() const { return measured_count() < scores.size(); }
   [[nodiscard]] std::vector<std::string> warnings() const;

@@ -1,23 +1,15 @@
 #include "harness/coeffs/svg.hpp"
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include "kernels/support/text.hpp"
 
 namespace muonbench::coeffs {
 
 std::string xml_text(std::string_view text) {
-  // XML has no way to write a byte that is not UTF-8. The JSON library replaces those.
-  using nlohmann::json;
-  const std::string valid =
-      json::parse(json(printable(text)).dump(-1, ' ', false, json::error_handler_t::replace));
-  std::string escaped;
-  for (const char c : valid) {
-    const bool is_markup = c == '&' || c == '<' || c == '>';
-    escaped += is_markup ? fmt::format("&#{};", static_cast<int>(c)) : std::string(1, c);
-  }
-  return escaped;
+  // XML has no way to write a control character, or a byte that is not UTF-8.
+  const std::string valid = printable(text);
+  return replace_all(replace_all(replace_all(valid, "&", "&#38;"), "<", "&#60;"), ">", "&#62;");
 }
 
 std::string svg_text(double x, double baseline, const char* anchor, std::string_view words,

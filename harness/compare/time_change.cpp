@@ -1,7 +1,6 @@
 #include "harness/compare/time_change.hpp"
 
 #include <cmath>
-#include <numeric>
 
 #include <boost/math/distributions/normal.hpp>
 #include <boost/math/distributions/students_t.hpp>
@@ -58,8 +57,7 @@ double relative_error_of(const std::vector<double>& samples) {
 // share of its core that the yardstick lost, but several can lose a time slice at every barrier.
 Level disturbed_level(const Timings& timings, double best_yardstick_ms) {
   const std::vector<double>& yardstick = timings.yardstick_ms;
-  const double stretch =
-      std::reduce(yardstick.begin(), yardstick.end()) / std::ssize(yardstick) / best_yardstick_ms;
+  const double stretch = mean_of(yardstick) / best_yardstick_ms;
   const Summary times = summarise(timings.samples_ms);
   return {.ms = times.min,
           .yardstick_ms = std::ranges::min(yardstick),

@@ -124,7 +124,7 @@ void locate(const TensorEntry& entry, Index position, std::vector<Index>& place)
 
 TensorFile::TensorFile(std::filesystem::path path)
     : path_(std::move(path)),
-      header_(in_context(path_.string(), [&] { return read_header(path_); })) {}
+      entries_(in_context(path_.string(), [&] { return read_header(path_).entries; })) {}
 
 const TensorEntry* TensorFile::find(std::string_view name) const {
   const auto entry = std::ranges::find(entries(), name, &TensorEntry::name);
@@ -150,22 +150,17 @@ std::vector<float> TensorFile::read(const TensorEntry& entry) const {
   return all;
 }
 
-std::vector<std::byte> TensorFile::read_raw(const TensorEntry& entry) const {
-  const Index width = entry.type ? bytes_of(*entry.type) : integer_bytes(entry.type_name);
-  std::vector<std::byte> bytes(entry.elements * width);
-  std::ifstream file(path_, std::ios::binary);
-  if (!file.seekg(entry.offset).read(reinterpret_cast<char*>(bytes.data()), std::ssize(bytes)))
-    throw InputError("{}: the file changed while it was being read", path_.string());
-  return bytes;
-}
-
 std::vector<std::int64_t> TensorFile::read_integers(const TensorEntry& entry) const {
   const Index width = integer_bytes(entry.type_name);
   if (width == 0) {
     throw InputError("{}: tensor {} has type {}, and must hold integers", path_.string(),
                      in_quotes(entry.name), in_quotes(entry.type_name));
   }
-  const std::vector<std::byte> bytes = read_raw(entry);
+  std::vector<char> bytes(entry.elements * width);
+  if (!std::ifstream(path_, std::ios::binary)
+           .seekg(entry.offset)
+           .read(bytes.data(), std::ssize(bytes)))
+    throw InputError("{}: the file changed while it was being read", path_.string());
   const Index spare_bits = entry.type_name.starts_with('I') ? 64 - 8 * width : 0;
   std::vector<std::int64_t> values(entry.elements);
   for (Index i = 0; i < entry.elements; ++i) {
@@ -200,9 +195,7 @@ void write_npy(const std::filesystem::path& path, const std::vector<Index>& dims
   file.write(reinterpret_cast<const char*>(values.data()),
              static_cast<std::streamsize>(values.size_bytes()));
   file.close();
-  if (!file)
-    throw std::runtime_error(
-        fmt::format("cannot write {}: {}", path.string(), std::strerror(errno)));
+  if (!file) throw fmt::system_error(errno, "cannot write {}", path.string());
 }
 
 }  // namespace muonbench

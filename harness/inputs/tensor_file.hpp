@@ -13,22 +13,19 @@ class TensorFile {
   explicit TensorFile(std::filesystem::path path);
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
-  [[nodiscard]] const std::vector<TensorEntry>& entries() const { return header_.entries; }
-  [[nodiscard]] const Metadata& metadata() const { return header_.metadata; }
+  [[nodiscard]] const std::vector<TensorEntry>& entries() const { return entries_; }
   [[nodiscard]] const TensorEntry* find(std::string_view name) const;
 
   /// A floating-point tensor as fp32, in C order.
   [[nodiscard]] std::vector<float> read(const TensorEntry& entry) const;
   /// An integer tensor of a safetensors file.
   [[nodiscard]] std::vector<std::int64_t> read_integers(const TensorEntry& entry) const;
-  /// A floating-point or integer tensor, as the file has it.
-  [[nodiscard]] std::vector<std::byte> read_raw(const TensorEntry& entry) const;
   /// Refuses a NaN, an infinity or a value beyond fp32, with its place. It reads in small pieces.
   void require_finite(const TensorEntry& entry) const;
 
  private:
   std::filesystem::path path_;
-  TensorHeader header_;
+  std::vector<TensorEntry> entries_;
 };
 
 /// Writes a version 1 .npy file of fp32.

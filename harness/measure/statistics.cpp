@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 namespace muonbench {
 
@@ -19,6 +20,10 @@ Summary summarise(std::vector<double> samples) {
   summary.relative_error = 1.253 / 1.349 * (summary.q3 - summary.q1) / summary.median /
                            std::sqrt(static_cast<double>(samples.size()));
   return summary;
+}
+
+double mean_of(const std::vector<double>& values) {
+  return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
 }
 
 bool is_noisy(const std::vector<double>& samples) {

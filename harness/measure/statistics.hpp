@@ -16,6 +16,8 @@ struct Summary {
 /// Of at least one sample. Quantiles interpolate linearly, as NumPy's do.
 Summary summarise(std::vector<double> samples);
 
+double mean_of(const std::vector<double>& values);
+
 /// Fewer say nothing of their own spread.
 inline constexpr std::size_t least_samples = 3;
 

@@ -10,6 +10,7 @@
 #include <omp.h>
 
 #include "harness/support/embedded.hpp"
+#include "harness/support/lists.hpp"
 
 namespace muonbench {
 namespace {
@@ -38,10 +39,8 @@ Json device_json(const DeviceInfo& device) {
 }
 
 Json make_context(const std::vector<std::string>& command, const std::vector<DeviceInfo>& devices) {
-  Json described = Json::array();
   Json libraries{{"openblas", openblas_get_config()}};  // the reference uses it on any device
   for (const DeviceInfo& device : devices) {
-    described.push_back(device_json(device));
     for (const auto& [name, version] : device.libraries) libraries[name] = version;
   }
   Json environment = Json::object();
@@ -52,7 +51,7 @@ Json make_context(const std::vector<std::string>& command, const std::vector<Dev
           {"commit", build_commit()},
           {"command", command},
           {"date", fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", fmt::gmtime(std::time(nullptr)))},
-          {"devices", described},
+          {"devices", mapped(devices, device_json)},
           {"libraries", libraries},
           {"threads", omp_get_max_threads()},
           {"environment", environment}};

@@ -1,6 +1,7 @@
 #include <map>
 #include <set>
 
+#include <boost/algorithm/string/trim_all.hpp>
 #include <fmt/core.h>
 
 #include "harness/report/hardware.hpp"
@@ -107,14 +108,9 @@ std::string machine_name(const RunContext& context, std::set<std::string>& taken
   for (const ReportedDevice& device : context.devices) {
     if (model == "machine" || device.kind != "cpu") model = device.model;
   }
-  std::string stem;
-  for (const unsigned char c : lower_case(replace_all(replace_all(model, "(R)", ""), "(TM)", ""))) {
-    if (c < 0x80 && std::isalnum(c) != 0)
-      stem += static_cast<char>(c);
-    else if (!stem.empty() && !stem.ends_with('-'))
-      stem += '-';
-  }
-  if (stem.ends_with('-')) stem.pop_back();
+  const std::string stem =
+      boost::trim_fill_copy_if(lower_case(replace_all(replace_all(model, "(R)", ""), "(TM)", "")),
+                               "-", !boost::is_alnum(std::locale::classic()));
   std::string name = stem;
   for (int n = 2; !taken.insert(name).second; ++n) name = fmt::format("{}.{}", stem, n);
   return name;

@@ -65,7 +65,7 @@ void check_head(const Json& head) {
   }
 }
 
-void add_row(const Json& row, ReportWriter& writer) {
+ReportRow checked_row(const Json& row, std::set<std::string>& earlier_ids) {
   const auto require = [&](bool holds, const char* field, const char* what) {
     if (!holds) throw InputError("its field '{}' is not {}", field, what);
   };
@@ -78,80 +78,65 @@ void add_row(const Json& row, ReportWriter& writer) {
     require(list.is_null() || (list.is_array() && std::ranges::all_of(list, &Json::is_string)),
             field, "a list of texts");
   }
-  writer.add(record_from<ReportRow>(row));
+  auto checked = record_from<ReportRow>(row);
+  if (!earlier_ids.insert(checked.id).second)
+    throw InputError("two cases have the id {}", in_quotes(checked.id));
+  return checked;
 }
 
 // A head, then one case a line. A kill can leave the last line unfinished.
-void read_partial(const Json& head, std::istream& file, ReportWriter& writer) {
+SavedReport read_partial(const Json& head, std::istream& file) {
   check_head(head);
-  writer.begin(record_from<RunContext>(head["context"]));
+  SavedReport report{.context = record_from<RunContext>(head["context"])};
+  std::set<std::string> ids;
   int number = 2;
   for (std::string line; std::getline(file, line); ++number) {
     const Json row = parse(line);
     if (row.is_discarded() && file.eof()) break;
     if (row.is_discarded()) reject_syntax(line, number);
-    in_context(fmt::format("line {}", number), [&] { add_row(row, writer); });
+    in_context(fmt::format("line {}", number),
+               [&] { report.rows.push_back(checked_row(row, ids)); });
   }
-  writer.finish({.complete = false});
+  return report;
 }
 
-void read_whole(const std::string& text, ReportWriter& writer) {
-  const Json report = parse(text);
-  if (report.is_discarded()) reject_syntax(text, 1);
-  check_head(report);
-  if (!member_of(report, "cases").is_array() || !member_of(report, "complete").is_boolean())
-    reject_other_document(report);
-  writer.begin(record_from<RunContext>(report["context"]));
-  for (int number = 1; const Json& row : report["cases"])
-    in_context(fmt::format("case {}", number++), [&] { add_row(row, writer); });
-  Json ending{{"complete", report["complete"]}};
-  for (const auto& [name, value] : report.items()) {
+SavedReport read_whole(const std::string& text) {
+  const Json document = parse(text);
+  if (document.is_discarded()) reject_syntax(text, 1);
+  check_head(document);
+  if (!member_of(document, "cases").is_array() || !member_of(document, "complete").is_boolean())
+    reject_other_document(document);
+  std::vector<ReportRow> rows;
+  for (std::set<std::string> ids; const Json& row : document["cases"])
+    in_context(fmt::format("case {}", rows.size() + 1),
+               [&] { rows.push_back(checked_row(row, ids)); });
+  Json ending{{"complete", document["complete"]}};
+  for (const auto& [name, value] : document.items()) {
     if (name != "schema_version" && name != "context" && name != "cases") ending[name] = value;
   }
-  writer.finish(record_from<Ending>(ending));
+  return {record_from<RunContext>(document["context"]), std::move(rows),
+          record_from<Ending>(ending)};
 }
 
-class Collector final : public ReportWriter {
- public:
-  explicit Collector(SavedReport& report) : report_(&report) {}
-
-  void begin(const RunContext& context) override { report_->context = context; }
-  void add(const ReportRow& row) override {
-    if (!ids_.insert(row.id).second)
-      throw InputError("two cases have the id {}", in_quotes(row.id));
-    report_->rows.push_back(row);
-  }
-  void finish(const Ending& ending) override { report_->ending = ending; }
-
- private:
-  SavedReport* report_;
-  std::set<std::string> ids_;
-};
-
-}  // namespace
-
-void read_report(std::istream& file, ReportWriter& writer) {
+SavedReport read_report(std::istream& file) {
   std::string text;
   if (file) std::getline(file, text);
   if (file.bad() || (file.fail() && !file.eof()))
     throw InputError("cannot read it: {}", std::strerror(errno));
   if (const Json head = parse(text);
       head.is_object() && head.contains("complete") && !head.contains("cases"))
-    return read_partial(head, file, writer);
+    return read_partial(head, file);
   if (!file.eof()) text.append("\n").append(std::istreambuf_iterator<char>(file), {});
   if (trim(text).empty()) throw InputError("it is empty");
-  read_whole(to_utf8(text), writer);
+  return read_whole(to_utf8(text));
 }
 
+}  // namespace
+
 SavedReport SavedReport::load(const std::filesystem::path& path) {
-  SavedReport report;
-  Collector collector(report);
-  in_context(path == "-" ? "standard input" : path.string(), [&] {
-    std::ifstream file;
-    if (path != "-") file.open(path, std::ios::binary);
-    read_report(path == "-" ? std::cin : file, collector);
-  });
-  return report;
+  if (path == "-") return in_context("standard input", [] { return read_report(std::cin); });
+  std::ifstream file(path, std::ios::binary);
+  return in_context(path.string(), [&] { return read_report(file); });
 }
 
 void SavedReport::write_to(ReportWriter& writer) const {

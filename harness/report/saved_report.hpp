@@ -5,9 +5,6 @@
 
 namespace muonbench {
 
-/// Passes a saved report, whole or partial, to `writer`.
-void read_report(std::istream& file, ReportWriter& writer);
-
 /// A report held whole, for work that needs all its rows at once.
 struct SavedReport {
   RunContext context;

@@ -6,6 +6,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "harness/support/lists.hpp"
 #include "kernels/support/text.hpp"
 
 namespace muonbench {
@@ -33,8 +34,7 @@ std::vector<std::string> cut(std::string_view line, char separator) {
 }
 
 std::ptrdiff_t count_numbers(const std::vector<std::string>& cells) {
-  return std::ranges::count_if(
-      cells, [](const std::string& cell) { return cell_number(cell).has_value(); });
+  return std::ranges::count_if(cells, is_number);
 }
 
 // The separator that finds the most numbers. A comma comes last, since it may be a decimal mark,
@@ -86,17 +86,17 @@ std::size_t first_bracket_row(std::string_view text) {
   return npos;
 }
 
+std::string json_cell(const Json& value) {
+  return value.is_string() ? value.get<std::string>() : value.dump();
+}
+
 TextRow json_row(const Json& step) {
+  if (step.is_array()) return {.cells = mapped(step, json_cell)};
   TextRow row;
-  if (step.is_array()) {
-    for (const Json& value : step)
-      row.cells.push_back(value.is_string() ? value.get<std::string>() : value.dump());
-    return row;
-  }
   for (const char* name : {"a", "b", "c"}) {
     if (!step.contains(name))
       throw RowError(0, fmt::format("a step has no \"{}\": {}", name, in_quotes(step.dump())));
-    row.cells.push_back(json_row(Json::array({step[name]})).cells.front());
+    row.cells.push_back(json_cell(step[name]));
   }
   return row;
 }
@@ -134,9 +134,7 @@ std::optional<std::vector<TextRow>> json_rows(std::string_view text) {
   }
   if (!steps.is_array() || (!steps.empty() && !steps.front().is_structured()))
     steps = Json::array({steps});
-  std::vector<TextRow> rows;
-  for (const Json& step : steps) rows.push_back(json_row(step));
-  return rows;
+  return mapped(steps, json_row);
 }
 
 std::optional<std::vector<TextRow>> bracket_rows(std::string_view text) {

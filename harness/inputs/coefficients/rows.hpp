@@ -29,6 +29,8 @@ class RowError : public InputError {
 /// A number, written with a decimal point or a decimal comma.
 std::optional<double> cell_number(std::string_view cell);
 
+inline bool is_number(const std::string& cell) { return cell_number(cell).has_value(); }
+
 /// Empty if the text is not a JSON object or list of objects; plain lists are bracket rows.
 std::optional<std::vector<TextRow>> json_rows(std::string_view text);
 /// Empty if no line opens a bracket on numbers. `text` has no comments.

@@ -5,8 +5,11 @@
 #include <cctype>
 #include <cmath>
 
+#include <boost/algorithm/string.hpp>
+
 #include "harness/inputs/coefficients/rows.hpp"
 #include "harness/inputs/coefficients/sets.hpp"
+#include "harness/support/lists.hpp"
 #include "harness/support/text_file.hpp"
 #include "kernels/support/text.hpp"
 
@@ -15,21 +18,17 @@ namespace {
 
 using Columns = std::array<std::size_t, 3>;
 
-std::vector<std::string> words_of(std::string text) {
-  std::ranges::replace_if(
-      text, [](char c) { return std::string_view(",;|&\t").find(c) != std::string_view::npos; },
-      ' ');
+std::vector<std::string> words_of(std::string_view text) {
   std::vector<std::string> words;
-  for (const std::string_view word : split(text, ' ')) {
-    if (!word.empty()) words.push_back(folded(word));
-  }
-  return words;
+  boost::split(words, text, boost::is_any_of(",;|&\t "));
+  std::erase(words, "");
+  return mapped(words, folded);
 }
 
 // NumPy writes a header as a comment, and it may give the columns another order.
 bool is_commented_header(std::string_view line) {
   if (!line.starts_with("# ")) return false;
-  std::vector<std::string> words = words_of(std::string(line.substr(2)));
+  std::vector<std::string> words = words_of(line.substr(2));
   std::erase(words, "step");
   return std::ranges::is_permutation(words, std::array{"a", "b", "c"});
 }
@@ -82,9 +81,8 @@ std::string without_scalar_types(std::string_view text) {
 bool is_meant_as_number(const std::string& cell) {
   std::string word = lower_case(cell);
   word.erase(0, word.find_first_not_of("+-."));
-  for (const char* missing : {"nan", "inf", "infinity", "none", "null", "na", "n/a"}) {
-    if (word == missing) return true;
-  }
+  constexpr std::array missing{"nan", "inf", "infinity", "none", "null", "na", "n/a"};
+  if (std::ranges::count(missing, word) > 0) return true;
   if (word.size() > 1 && word.starts_with('#')) return true;  // comments have been removed
   const auto are_letters = [](unsigned char a, unsigned char b) {
     return std::isalpha(a) != 0 && std::isalpha(b) != 0;
@@ -95,7 +93,6 @@ bool is_meant_as_number(const std::string& cell) {
 
 // Mostly numbers. So a step with a typing mistake is refused, and never skipped as a title.
 bool looks_like_step(const TextRow& row) {
-  const auto is_number = [](const std::string& cell) { return cell_number(cell).has_value(); };
   const auto filled = std::ssize(row.cells) - std::ranges::count(row.cells, "");
   if (filled >= 3 && 2 * std::ranges::count_if(row.cells, is_meant_as_number) > filled) return true;
   const std::vector<std::string> words = words_of(join(row.cells, " "));

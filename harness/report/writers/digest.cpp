@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include "harness/report/hardware.hpp"
+#include "harness/support/lists.hpp"
 #include "kernels/support/text.hpp"
 
 namespace muonbench {
@@ -95,9 +96,8 @@ std::string Digest::build() const {
 }
 
 std::string Digest::status_line() const {
-  std::vector<std::string> statuses;
-  for (const ReportRow* row : worst_first()) statuses.push_back(row->status_name());
-  return fmt::format("{}: {}{}", counted(statuses.size(), "case"), tally(statuses),
+  return fmt::format("{}: {}{}", counted(rows.size(), "case"),
+                     tally(mapped(worst_first(), &ReportRow::status_name)),
                      ending.complete ? "" : " (incomplete)");
 }
 

@@ -1,12 +1,10 @@
 #include <cerrno>
-#include <cstring>
 #include <fstream>
 #include <iostream>
 #include <sstream>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
-#include "harness/report/saved_report.hpp"
 #include "harness/report/writers/partial_file.hpp"
 #include "kernels/support/atomic_file.hpp"
 
@@ -14,12 +12,6 @@ namespace muonbench {
 namespace {
 
 namespace fs = std::filesystem;
-
-void require_written(const std::ostream& out, const fs::path& path) {
-  if (!out)
-    throw std::runtime_error(
-        fmt::format("cannot write {}: {}", path.string(), std::strerror(errno)));
-}
 
 /// For standard output, a pipe or a device, none of which can be replaced: rows go straight there.
 /// Only whole lines do, so that a note on standard error never lands inside one.
@@ -47,7 +39,9 @@ class StreamWriter final : public ReportWriter {
   }
 
  private:
-  void send(std::string_view text) { require_written((*out_ << text).flush(), name_); }
+  void send(std::string_view text) {
+    if (!(*out_ << text).flush()) throw fmt::system_error(errno, "cannot write {}", name_.string());
+  }
 
   void flush() {
     const std::string text = pending_.str();
@@ -62,19 +56,6 @@ class StreamWriter final : public ReportWriter {
   std::ostream* out_;
   std::ostringstream pending_;
   std::unique_ptr<ReportWriter> writer_;
-};
-
-/// Gives a partial file's rows to another writer, with the ending that the partial file lacks.
-class WithEnding final : public ReportWriter {
- public:
-  WithEnding(ReportWriter& writer, const Ending& ending) : writer_(&writer), ending_(&ending) {}
-  void begin(const RunContext& context) override { writer_->begin(context); }
-  void add(const ReportRow& row) override { writer_->add(row); }
-  void finish(const Ending& /*ending*/) override { writer_->finish(*ending_); }
-
- private:
-  ReportWriter* writer_;
-  const Ending* ending_;
 };
 
 class AtomicWriter final : public ReportWriter {
@@ -97,8 +78,12 @@ class AtomicWriter final : public ReportWriter {
     try {
       replace_file(path_, [&](std::ostream& out) {
         const std::unique_ptr<ReportWriter> writer = format_(out);
-        WithEnding finished(*writer, ending);
-        read_report(partial_.contents(), finished);
+        std::istream& lines = partial_.contents();
+        std::string line;
+        std::getline(lines, line);
+        writer->begin(record_from<RunContext>(Json::parse(line).at("context")));
+        while (std::getline(lines, line)) writer->add(record_from<ReportRow>(Json::parse(line)));
+        writer->finish(ending);
       });
     } catch (const std::exception& error) {
       throw std::runtime_error(fmt::format("{}; the finished cases are in {}", error.what(),

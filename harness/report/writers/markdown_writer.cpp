@@ -6,6 +6,7 @@
 
 #include "harness/report/hardware.hpp"
 #include "harness/report/writers/digest.hpp"
+#include "harness/support/lists.hpp"
 #include "kernels/support/text.hpp"
 
 namespace muonbench {
@@ -52,9 +53,8 @@ std::string stressed(const std::string& word, bool is_bad) {
 std::string result_line(const ReportRow& row) {
   std::string rate = row.gbps ? figure_text(row.gbps) + " GB/s" : "-";
   if (row.tflops) rate = figure_text(row.tflops) + " TFLOP/s";
-  std::vector<std::string> warnings = row.warnings;
-  if (row.emulated) warnings.emplace_back("emulated");
-  std::ranges::transform(warnings, warnings.begin(), code);
+  std::vector<std::string> warnings = mapped(row.warnings, code);
+  if (row.emulated) warnings.push_back(code("emulated"));
   return table_line({stressed(row.status_name(), row.is_wrong() || row.status == Status::error),
                      case_cell(row, row.reason), figure_text(row.time_ms.median), rate,
                      figure_text(row.accuracy.polar_error),

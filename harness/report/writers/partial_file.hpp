@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdio>
 #include <filesystem>
 #include <fstream>
 
@@ -25,23 +26,13 @@ class PartialFile {
   void keep(bool wanted) { is_kept_ = wanted; }
 
  private:
-  /// An open file with an exclusive lock.
-  class Lock {
-   public:
-    Lock(const std::filesystem::path& file, const std::filesystem::path& report);
-    Lock(const Lock&) = delete;
-    Lock& operator=(const Lock&) = delete;
-    ~Lock();
-    [[nodiscard]] bool is_on(const std::filesystem::path& file) const;
-
-   private:
-    int descriptor_;
-  };
+  /// An open file, which holds an exclusive lock until it is closed.
+  using Lock = std::shared_ptr<std::FILE>;
 
   std::filesystem::path name_;
   std::filesystem::path path_;  ///< beside `name_` while the resumed file is still there
-  std::unique_ptr<Lock> resumed_;
-  std::unique_ptr<Lock> lock_;
+  Lock resumed_;
+  Lock lock_;
   std::fstream stream_;
   bool is_kept_ = false;
 };
