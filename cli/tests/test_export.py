@@ -6,6 +6,7 @@ import random
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -128,6 +129,22 @@ def test_a_distributed_checkpoint_must_be_whole_and_runs_no_code(saved):
     Path("sharded/.metadata").write_bytes(pickle.dumps(Call()))
     assert_refused(export("sharded"), "nothing was run")
     assert os.listdir() == ["sharded"]
+
+
+SET_A_NOTE = b"(dVnote\nI1\nsb"  # pickle's opcodes for top.__dict__.update(note=1)
+
+
+@pytest.mark.parametrize(
+    ("of_function", "of_tensor", "code"),
+    [(b"", b"", 0), (SET_A_NOTE, b"", 2), (b"", SET_A_NOTE, 2)],
+)
+def test_a_pickle_cannot_change_the_readers_objects(of_function, of_tensor, code):
+    function = b"ctorch._utils\n_rebuild_tensor_v2\n" + of_function
+    fields = b"((Vstorage\nctorch\nFloatStorage\nV0\ntQI0\n(I2\nI2\nt(I2\nI1\ntt"
+    with zipfile.ZipFile("a.pt", "w") as archive:
+        archive.writestr("a/data.pkl", function + fields + b"R" + of_tensor + b".")
+        archive.writestr("a/data/0", gaussian(2, 2).tobytes())
+    assert export("a.pt", "--all").code == code
 
 
 @needs_pytorch

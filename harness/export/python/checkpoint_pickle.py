@@ -49,8 +49,28 @@ SYSTEM_MODULES = {"os", "posix", "nt", "sys", "subprocess", "runpy"}
 SYSTEM_BUILTINS = {"eval", "exec", "compile", "open", "__import__"}
 
 
+class Sealed:
+    """A pickle can set any attribute of an object without __setstate__, even of a function.
+
+    It could then hand NumPy an __array_interface__ of its own, and so reach any memory.
+    """
+
+    def __setstate__(self, state: Any) -> None:
+        raise pickle.UnpicklingError("it tries to change an object of the reader's")
+
+
+@dataclass(frozen=True)
+class Rebuilder(Sealed):
+    """Stands for one of PyTorch's functions that make a tensor or a shape."""
+
+    function: Callable[..., Any]
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.function(*arguments)
+
+
 @dataclass(frozen=True, eq=False)
-class Tensor:
+class Tensor(Sealed):
     """A tensor that is still on disk."""
 
     type: ElementType
@@ -112,7 +132,8 @@ class Unpickler(pickle.Unpickler):
             "torch._utils._rebuild_parameter_with_state": lambda tensor, *_: tensor,
             "torch._tensor._rebuild_from_type_v2": lambda make, _, fields, __: make(*fields),
         }
-        return rebuilders.get(f"{module}.{name}") or type(name, (Placeholder,), {})
+        function = rebuilders.get(f"{module}.{name}")
+        return Rebuilder(function) if function else type(name, (Placeholder,), {})
 
     def persistent_load(self, saved: Any) -> str:
         _, storage_class, key, *_ = saved
