@@ -20,7 +20,7 @@ extern "C" void* mmap(void* address, size_t bytes, int protection, int flags, in
   failures = mapped == MAP_FAILED && errno == ENOMEM ? failures + 1 : 0;
   if (failures > most_failures) {
     static_cast<void>(
-        std::fputs("muonbench: there is too little address space for OpenBLAS, which takes up to "
+        std::fputs("muonbench: there is too little address space for OpenBLAS, which needs up to "
                    "256 MiB for each thread; raise ulimit -v, or lower OMP_NUM_THREADS\n",
                    stderr));
     std::_Exit(static_cast<int>(muonbench::cli::ExitCode::could_not_run));

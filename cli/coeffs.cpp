@@ -24,7 +24,7 @@ std::string document_of(const Arguments& arguments, const Device& device, const 
 
 std::vector<Flag> flags_as_in_run(std::string_view names) {
   std::vector<Flag> flags = sweep_flags(names);
-  for (Flag& flag : flags) flag.group = "As in run";
+  for (Flag& flag : flags) flag.group = "Inputs and settings, as for run";
   return flags;
 }
 
@@ -48,13 +48,14 @@ void require_one(std::size_t count, std::string_view flag, std::string_view comm
 }
 
 Command coeffs_command() {
-  return {.name = "coeffs",
-          .summary =
-              "Study Newton-Schulz coefficient sets, rank them on your matrices, and make new ones",
-          .examples = {"coeffs show aol", "coeffs rank --input momentum.safetensors --dtype bf16",
-                       "coeffs fit --input momentum.safetensors --dtype bf16 --out fitted.json"},
-          .subcommands = {coeffs_list_command(), coeffs_show_command(), coeffs_rank_command(),
-                          coeffs_design_command(), coeffs_fit_command()}};
+  return {
+      .name = "coeffs",
+      .summary =
+          "Inspect Newton-Schulz coefficient sets, rank them on your matrices, and create new ones",
+      .examples = {"coeffs show aol", "coeffs rank --input momentum.safetensors --dtype bf16",
+                   "coeffs fit --input momentum.safetensors --dtype bf16 --out fitted.json"},
+      .subcommands = {coeffs_list_command(), coeffs_show_command(), coeffs_rank_command(),
+                      coeffs_design_command(), coeffs_fit_command()}};
 }
 
 }  // namespace muonbench::cli

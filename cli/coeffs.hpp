@@ -19,15 +19,16 @@ Command coeffs_fit_command();
 
 /// `sweep_flags(names)`, under one heading of the help.
 std::vector<Flag> flags_as_in_run(std::string_view names);
-inline const Flag json_flag{"json", "FILE", "write the findings as JSON; - is standard output",
+inline const Flag json_flag{"json", "FILE", "write the results as JSON; - is standard output",
                             "Output"};
 inline const Flag out_flag{"out", "FILE", "write the set as a JSON list, which --coeffs reads",
                            "Output"};
-inline const Flag emit_flag{"emit", "LIBRARY",
-                            "print only code to paste into torch, optax, nvidia or plain python",
-                            "Output"};
+inline const Flag emit_flag{
+    "emit", "LIBRARY",
+    "print only the code that uses the set in torch, optax, nvidia or plain python", "Output"};
 inline const Flag degree_flag{"degree", "NAME",
-                              "quintic (5), or cubic (3), which saves a product a step (quintic)"};
+                              "polynomial degree: quintic (5), or cubic (3), which saves one "
+                              "matrix product per step (quintic)"};
 coeffs::Degree degree_from(const Arguments& arguments);
 
 /// Every combination of a sweep's sets, steps, dtypes, variants and normalisations, whatever its

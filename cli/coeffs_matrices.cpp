@@ -25,7 +25,7 @@ Sweep sweep_from(const Arguments& arguments, const char* command, const char* us
   request.try_emplace("steps", OptionValue{{usual_steps}});
   request.try_emplace("device", OptionValue{{"cpu"}});
   const bool only_given = arguments.has("only");
-  if (only_given && !arguments.has("coeffs")) throw InputError("--only needs the sets of --coeffs");
+  if (only_given && !arguments.has("coeffs")) throw InputError("--only needs --coeffs");
   Sweep sweep = parse_sweep(request);
   require_one(sweep.devices.size(), "--device", command);
   if (!arguments.has("coeffs")) sweep.coefficient_sets.clear();
@@ -187,8 +187,8 @@ ExitCode fit(const Arguments& arguments) {
   study.write(result.ranking, findings, fit_fields(result, study.sample));
   if (!result.is_offered()) {
     tell(
-        fmt::format("the fitted set is not offered, since {}; try --variant symmetric, a finer "
-                    "dtype or fewer steps",
+        fmt::format("the fitted set was rejected, since {}; try --variant symmetric, a higher "
+                    "precision or fewer steps",
                     result.fitted().instability));
     return ExitCode::wrong_result;
   }
@@ -201,17 +201,21 @@ ExitCode fit(const Arguments& arguments) {
 
 std::vector<Flag> study_flags(const std::vector<Flag>& own, const std::vector<Flag>& outputs = {}) {
   const std::vector<Flag> options{
-      {"coeffs", "SET", "your sets, beside the built-in ones: files, or '[(a, b, c), ...]'"},
-      {"only", "", "leave out the built-in sets that --coeffs does not name"},
-      {"arithmetic", "NAME", "fused, as addmm rounds, or unfused, as a * X + B @ X does (fused)"},
-      {"sample", "N", "matrices to take the singular values of (32)"},
-      {"check", "N", "of those, how many the finalists run on (by their size)"},
-      {"finalists", "N", "sets that run in the real precision, for each step count (2)"},
-      {"device", "NAME", "where they run: cpu, auto, cuda or cuda:N (cpu)"},
+      {"coeffs", "SET",
+       "your own sets, to compare with the built-in ones: files, or '[(a, b, c), ...]'"},
+      {"only", "", "use only the sets that --coeffs names"},
+      {"arithmetic", "NAME",
+       "how to round: fused (once, like addmm) or unfused (after each operation, like a * X + B @ "
+       "X) (fused)"},
+      {"sample", "N", "how many matrices to sample for their singular values (32)"},
+      {"check", "N", "how many sampled matrices to run the finalists on (depends on their size)"},
+      {"finalists", "N",
+       "for each step count, how many of the best-estimated sets to run in the real precision (2)"},
+      {"device", "NAME", "device for the finalists: cpu, auto, cuda or cuda:N (cpu)"},
       threads_flag()};
   const std::vector<Flag> files{
       {"svg", "FILE", "write the figure as SVG", "Output"},
-      {"html", "FILE", "write the figure and the tables as a page", "Output"},
+      {"html", "FILE", "write the figure and the tables as an HTML page", "Output"},
       json_flag};
   const std::vector<Flag> of_run = flags_as_in_run(
       "input tensors layout shape seed dtype variant normalize eps eps-mode norm-factor extend "
@@ -222,27 +226,29 @@ std::vector<Flag> study_flags(const std::vector<Flag>& own, const std::vector<Fl
 }  // namespace
 
 Command coeffs_rank_command() {
-  return {
-      "rank",
-      "Rank the sets on your matrices by polar error and cost, and recommend one",
-      {"coeffs rank --input momentum.safetensors --dtype bf16 --steps 3:8",
-       "coeffs rank --input momentum.safetensors --coeffs fitted.json --max-polar-error 0.6",
-       "coeffs rank --input cond:1e3 --shape 256x1024 --normalize frobenius,schatten4"},
-      study_flags({{"steps", "N", "Newton-Schulz steps, or a range (3:8)"},
-                   {"max-polar-error", "X",
-                    "recommend the cheapest choice whose worst matrix is within this"},
-                   {"single", "", "only the sets that repeat one triple"},
-                   {"library", "NAME", "only the choices that torch, optax or nvidia can take"}}),
-      rank};
+  return {"rank",
+          "Rank the sets on your matrices by polar error and cost, and recommend one",
+          {"coeffs rank --input momentum.safetensors --dtype bf16 --steps 3:8",
+           "coeffs rank --input momentum.safetensors --coeffs fitted.json --max-polar-error 0.6",
+           "coeffs rank --input cond:1e3 --shape 256x1024 --normalize frobenius,schatten4"},
+          study_flags(
+              {{"steps", "N", "Newton-Schulz steps, or a range (3:8)"},
+               {"max-polar-error", "X",
+                "recommend the cheapest choice whose polar error is at most this on every matrix"},
+               {"single", "", "rank only the sets that use the same (a, b, c) in every step"},
+               {"library", "NAME",
+                "rank only the choices that this library supports: torch, optax or nvidia"}}),
+          rank};
 }
 
 Command coeffs_fit_command() {
   const std::vector<Flag> own{
       {"steps", "N", "Newton-Schulz steps (5)"},
       degree_flag,
-      {"single", "", "fit one triple for all steps, as torch.optim.Muon needs"},
+      {"single", "", "fit one (a, b, c) for all steps, as torch.optim.Muon requires"},
       {"protect", "KIND",
-       "kinds of layer to keep no worse than the best other set: worst, or globs"}};
+       "layer kinds on which the fit must be no worse than the best existing set: globs, or "
+       "worst"}};
   return {"fit",
           "Fit a set to your matrices, and check it in the real precision",
           {"coeffs fit --input momentum.safetensors --steps 5 --dtype bf16 --out fitted.json",

@@ -23,7 +23,8 @@ Interval parse_interval(std::string_view text) {
     throw InputError("expected LOW:HIGH, as in 0.01:1, found {}", in_quotes(text));
   const Interval interval{number_between(ends[0], least_lower, 1e6),
                           number_between(ends[1], least_lower, 1e6)};
-  if (interval.low >= interval.high) throw InputError("{} does not rise", in_quotes(text));
+  if (interval.low >= interval.high)
+    throw InputError("in {}, LOW must be less than HIGH", in_quotes(text));
   return interval;
 }
 
@@ -146,7 +147,7 @@ ExitCode design(const Arguments& arguments) {
 
 Command coeffs_list_command() {
   return {"list",
-          "List the built-in sets, with their sources and hazards",
+          "List the built-in sets, with their sources and known hazards",
           {"coeffs list", "coeffs list --json sets.json"},
           {json_flag},
           list};
@@ -156,8 +157,8 @@ Command coeffs_show_command() {
   const std::vector<Flag> own{
       {"SET", "SET", "a set's name, a file, or '[(a, b, c), ...]'", "Options", true},
       {"steps", "N", "Newton-Schulz steps (as many as the set has rows, or 5 for one row)"},
-      {"interval", "LOW:HIGH", "the singular values to follow (0.01:1)"},
-      {"dtype", "NAME", "those to run the rank-1 test in (fp32,tf32,bf16,fp16)"},
+      {"interval", "LOW:HIGH", "range of input singular values to analyse (0.01:1)"},
+      {"dtype", "NAME", "dtypes for the stability test on rank-1 matrices (fp32,tf32,bf16,fp16)"},
       {"svg", "FILE", "write the plot as SVG", "Output"},
       emit_flag,
       json_flag};
@@ -171,19 +172,21 @@ Command coeffs_show_command() {
 }
 
 Command coeffs_design_command() {
-  return {"design",
-          "Make a set by the Polar Express construction",
-          {"coeffs design --lower 1e-3 --steps 6 --out designed.json",
-           "coeffs design --lower 0.01 --steps 7 --degree cubic --cushion 0 --safety 1.01"},
-          {{"lower", "L", "the smallest singular value that is to reach 1 (1e-3)"},
-           {"steps", "N", "Newton-Schulz steps (5)"},
-           {"cushion", "C", "fit no step below this share of its largest input (0.02)"},
-           {"safety", "K", "let each step but the last take inputs K times too large (1.02)"},
-           degree_flag,
-           out_flag,
-           emit_flag,
-           json_flag},
-          design};
+  return {
+      "design",
+      "Design a set with the Polar Express construction",
+      {"coeffs design --lower 1e-3 --steps 6 --out designed.json",
+       "coeffs design --lower 0.01 --steps 7 --degree cubic --cushion 0 --safety 1.01"},
+      {{"lower", "L", "the smallest singular value that should reach 1 (1e-3)"},
+       {"steps", "N", "Newton-Schulz steps (5)"},
+       {"cushion", "C", "fit each step only to inputs above this fraction of its largest (0.02)"},
+       {"safety", "K",
+        "safety factor: every step but the last tolerates inputs K times too large (1.02)"},
+       degree_flag,
+       out_flag,
+       emit_flag,
+       json_flag},
+      design};
 }
 
 }  // namespace muonbench::cli

@@ -27,10 +27,10 @@ ExitCode compare(const Arguments& arguments) {
 
 Command compare_command() {
   const std::vector<Flag> reports{
-      {"BASE", "FILE", "the baseline's JSON report", "Options", true},
-      {"NEW", "FILE", "the report to hold against it", "Options", true}};
+      {"BASE", "FILE", "the baseline JSON report", "Options", true},
+      {"NEW", "FILE", "the JSON report to compare with it", "Options", true}};
   return {"compare",
-          "Fail where a report is slower, less accurate or less complete than a baseline",
+          "Compare two reports, and fail if a case is slower, less accurate or missing",
           {"compare base.json new.json", "compare base.json new.json --threshold 5% --markdown -",
            "compare h100.json b200.json --allow-different-hardware"},
           all_flags({reports, rule_flags(), output_flags()}),

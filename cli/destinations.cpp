@@ -35,7 +35,7 @@ bool FileUses::take(const std::string& path, const std::string& use) {
 }
 
 void FileUses::claim(const std::string& flag, const std::string& path) {
-  if (path.empty()) throw InputError("--{} needs a file's name", flag);
+  if (path.empty()) throw InputError("--{} needs a file name", flag);
   if (!take(path, "the target of --" + flag))
     throw InputError("--{} {}: that is also {}", flag, path, uses_.at(identity(path)));
 }

@@ -69,11 +69,11 @@ ExitCode describe_devices(const Arguments& arguments) {
 
 Command devices_command() {
   return {"devices",
-          "Show the hardware, and measure its GEMM and copy ceilings",
+          "Show the hardware, and measure its peak GEMM and copy rates",
           {"devices", "devices --device cpu --json -"},
-          {{"device", "NAME", "only these: cpu, cuda or cuda:N"},
+          {{"device", "NAME", "show only these devices: cpu, cuda or cuda:N"},
            threads_flag(),
-           {"json", "FILE", "also write the figures as JSON; - is standard output"}},
+           {"json", "FILE", "also write the results as JSON; - is standard output"}},
           describe_devices};
 }
 

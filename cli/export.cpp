@@ -18,7 +18,7 @@ ExportRequest request_of(const Arguments& arguments) {
     throw InputError(
         "export needs a checkpoint and --out, as in 'export run.pt --out m.safetensors'");
   if (arguments.has("all") && arguments.has("model"))
-    throw InputError("--model names an optimizer's parameters, which --all leaves out");
+    throw InputError("--model cannot be used with --all: it only names an optimizer's parameters");
   return {.checkpoint = *checkpoint,
           .model = arguments.value("model"),
           .all_matrices = arguments.has("all"),
@@ -28,7 +28,7 @@ ExportRequest request_of(const Arguments& arguments) {
 ExitCode run_export(const Arguments& arguments) {
   const ExportRequest request = request_of(arguments);
   const std::string target = arguments.values.at("out").back();
-  if (is_stdout(target)) throw InputError("--out needs a file's name, since the output is binary");
+  if (is_stdout(target)) throw InputError("--out needs a file name, since the output is binary");
   Destinations destinations(arguments, {"out"}, files_read_by(request));
 
   Exported exported;
@@ -42,18 +42,19 @@ ExitCode run_export(const Arguments& arguments) {
 }  // namespace
 
 Command export_command() {
-  return {"export",
-          "Write the momentum of a training checkpoint as a file that --input reads",
-          {"export checkpoint.pt --out momentum.safetensors",
-           "export optimizer.pt --model model.pt --out momentum.safetensors",
-           "export gradients.pt --all --out gradients.safetensors"},
-          {{"CHECKPOINT", "PATH", "a torch.save file, a distributed checkpoint's folder, or a .npz",
-            "Options", true},
-           {"out", "FILE", "the .safetensors file to write"},
-           {"model", "FILE", "the model's state, for the names, if it was saved apart"},
-           {"all", "", "take the matrices outside the optimizer's state instead"},
-           {"python", "PATH", "an interpreter with NumPy (MUONBENCH_PYTHON, or python3)"}},
-          run_export};
+  return {
+      "export",
+      "Extract the momentum matrices from a training checkpoint, for use with --input",
+      {"export checkpoint.pt --out momentum.safetensors",
+       "export optimizer.pt --model model.pt --out momentum.safetensors",
+       "export gradients.pt --all --out gradients.safetensors"},
+      {{"CHECKPOINT", "PATH", "a torch.save file, a distributed checkpoint's folder, or a .npz",
+        "Options", true},
+       {"out", "FILE", "the .safetensors file to write"},
+       {"model", "FILE", "the model's state dict, if saved separately, to name the parameters"},
+       {"all", "", "export the matrices outside the optimizer state, such as weights or gradients"},
+       {"python", "PATH", "a Python interpreter that has NumPy (MUONBENCH_PYTHON, or python3)"}},
+      run_export};
 }
 
 }  // namespace muonbench::cli

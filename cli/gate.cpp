@@ -32,22 +32,26 @@ ExitCode code_for(Problem problem) {
 }  // namespace
 
 std::vector<Flag> rule_flags() {
-  return {
-      {"threshold", "PERCENT", "the change in time that counts as slower or faster (10%)", group},
-      {"floor", "MS", "a smaller difference in time never counts (0.01)", group},
-      {"error-factor", "X", "how many times the arithmetic error may grow (2)", group},
-      {"fail-on-unclear", "", "fail where noise leaves a time unclear", group},
-      {"allow-different-hardware", "", "give plain ratios to a baseline from other hardware",
-       group}};
+  return {{"threshold", "PERCENT", "smallest change in time that counts as slower or faster (10%)",
+           group},
+          {"floor", "MS", "ignore time differences smaller than this (0.01)", group},
+          {"error-factor", "X", "fail if the arithmetic error grows by more than this factor (2)",
+           group},
+          {"fail-on-unclear", "", "fail if timing noise leaves a comparison unclear", group},
+          {"allow-different-hardware", "",
+           "accept a baseline from different hardware, and show only time ratios", group}};
 }
 
 std::vector<Flag> gate_flags() {
   const std::vector<Flag> of_run{
       {"against", "IMPL",
-       "time this kernel in alternation with --impl, and fail on what is slower or less right",
+       "the old kernel: time it alternately with --impl, and fail if --impl is slower or less "
+       "accurate",
        group},
-      {"baseline", "FILE", "the same against a saved report, which is less sensitive", group},
-      {"retries", "N", "how often a suspect of --baseline may be measured again (4)", group}};
+      {"baseline", "FILE", "compare with a saved report instead (less sensitive than --against)",
+       group},
+      {"retries", "N", "with --baseline, how many times to re-measure a case that looks slower (4)",
+       group}};
   return all_flags({of_run, rule_flags()});
 }
 
@@ -84,7 +88,8 @@ GateOptions gate_options(const Arguments& arguments) {
   }
   for (const char* flag : {"baseline", "retries", "allow-different-hardware"}) {
     if (arguments.has(flag))
-      throw InputError("--{} is for a gate on a saved report, and cannot go with --against", flag);
+      throw InputError(
+          "--{} is for comparing with a saved report, and cannot be used with --against", flag);
   }
   if (arguments.values.at("against").size() > 1 ||
       split_list(arguments.values.at("against").front()).size() > 1)

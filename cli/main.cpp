@@ -60,7 +60,7 @@ Arguments collect(const CLI::App& sub, const Command& command) {
   if (const std::vector<std::string> extras = sub.remaining(); !extras.empty()) {
     const std::string& word = extras.front();
     if (!word.starts_with('-'))
-      throw InputError("unexpected {}; join a flag's values with commas, and no spaces",
+      throw InputError("unexpected {}; separate a flag's values with commas and no spaces",
                        in_quotes(word));
     std::vector<std::string> choices{"--help"};
     for (const Flag& flag : command.flags) {

@@ -21,11 +21,13 @@ struct Format {
 };
 constexpr std::array formats{
     Format{"json", "write the report as JSON; - is standard output", json_writer},
-    Format{"csv", "write it as CSV, one row a case", csv_writer},
-    Format{"markdown", "as Markdown, for a pull request or a job summary", markdown_writer},
-    Format{"junit", "as JUnit XML, one test a case", junit_writer},
-    Format{"gbench", "as Google Benchmark's JSON, without the cases that failed", gbench_writer},
-    Format{"html", "as one page with charts, which needs no network", html_writer}};
+    Format{"csv", "write the report as CSV, one row per case", csv_writer},
+    Format{"markdown", "write the report as Markdown, for a pull request or a job summary",
+           markdown_writer},
+    Format{"junit", "write the report as JUnit XML, one test per case", junit_writer},
+    Format{"gbench", "write the report as Google Benchmark JSON, without failed cases",
+           gbench_writer},
+    Format{"html", "write the report as a self-contained HTML page with charts", html_writer}};
 
 bool wants_colour(int descriptor) {
   const char* no_colour = std::getenv("NO_COLOR");

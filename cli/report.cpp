@@ -24,7 +24,7 @@ Command report_command() {
        "JSON reports, or the FILE.partial of a run that was killed; - is standard input", "Options",
        true});
   return {"report",
-          "Show saved reports, or write them as one in any format",
+          "Show saved reports, merge them, or convert them to another format",
           {"report r.json --csv r.csv --html r.html", "report h100.json b200.json --html both.html",
            "report r.json.partial --json recovered.json"},
           flags,

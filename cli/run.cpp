@@ -252,7 +252,7 @@ ExitCode run_and_leave(const Team& team, const std::function<ExitCode()>& work) 
     if (!team.leads()) return code;  // rank 0 may still be writing its report
     if (team.place().ranks > 1)
       tell(
-          "stopped, since a rank ended or the launcher was interrupted; the finished cases are "
+          "stopped because a rank exited or the launcher was interrupted; the finished cases are "
           "kept");
   } catch (const RankFailure& failure) {
     tell(failure.cause);
@@ -297,20 +297,20 @@ ExitCode run(const Arguments& arguments) {
 Command run_command() {
   const std::vector<Flag> own{
       {"suite", "NAME_OR_FILE",
-       "a list of sweeps, whose axes the flags override (quick, given no axes)"},
+       "a built-in suite or a TOML file of sweeps; flags override its axes (quick, if no axis is "
+       "given)"},
       threads_flag(),
       {"fail-on-unverified", "", "exit 3 if a case is unverified"},
-      {"dry-run", "", "list the cases and their memory, and run nothing", "Modes"},
-      {"no-timing", "", "only verify", "Modes"},
-      {"no-verify", "", "only time", "Modes"},
-      {"no-tune", "", "use each device's default plan, so that results repeat bit for bit",
-       "Modes"},
+      {"dry-run", "", "list the cases and the memory they need, without running them", "Modes"},
+      {"no-timing", "", "verify the results, without timing", "Modes"},
+      {"no-verify", "", "time the kernels, without verifying", "Modes"},
+      {"no-tune", "", "skip autotuning, so that results are bit-for-bit reproducible", "Modes"},
       {"profile", "", "run each case once inside a named NVTX range, for Nsight", "Modes"},
-      {"resume", "", "keep the cases that an unfinished run wrote to the same files", "Modes"},
+      {"resume", "", "resume an unfinished run that wrote to the same output files", "Modes"},
       shard_flag(),
       {"save", "DIR", "write each case's input and result as fp32 .npy", "Output"}};
   return {"run",
-          "Sweep kernels: verify each result against an fp64 reference, and time it",
+          "Verify kernels against an fp64 reference and time them, over a sweep of settings",
           {"run", "run --shape 1024x4096 --dtype fp32,bf16 --variant standard,symmetric,gram",
            "run --kernel adamw,lion --shape 1000000 --json report.json",
            "run --kernel muon,adamw,lion --model gpt2-small --recipe moonlight",

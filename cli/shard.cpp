@@ -5,13 +5,15 @@
 namespace muonbench::cli {
 
 Flag shard_flag() {
-  return {"shard", "I/N", "only part I of N of the sweep's inputs; count from 0 or from 1",
+  return {"shard", "I/N", "run only shard I of N, split by input; I may count from 0 or from 1",
           "Modes"};
 }
 
 std::optional<Shard> shard_of(const Arguments& arguments) {
   if (arguments.has("shard") && arguments.has("baseline"))
-    throw InputError("--shard runs only a part; join the parts with report, and then compare");
+    throw InputError(
+        "--shard cannot be used with --baseline; join the parts with 'muonbench report', and then "
+        "use 'muonbench compare'");
   return arguments.parsed("shard", [](std::string_view text) {
     const std::vector<std::string_view> numbers = split(text, '/');
     if (numbers.size() != 2)

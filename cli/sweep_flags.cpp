@@ -17,11 +17,12 @@ std::vector<Flag> sweep_flags(Reach command) {
   std::vector<Flag> flags;
   for (const SweepOption& option : sweep_options()) {
     if ((option.reach & command) != command) continue;
-    flags.push_back({std::string(option.name), std::string(option.value_name),
-                     option.is_axis() ? fmt::format("{} ({})", option.help, option.axis_default)
-                                      : std::string(option.help),
-                     option.is_axis() ? "Axes (comma lists; defaults in brackets)" : "Settings",
-                     false, option.value_name.empty()});
+    flags.push_back(
+        {std::string(option.name), std::string(option.value_name),
+         option.is_axis() ? fmt::format("{} ({})", option.help, option.axis_default)
+                          : std::string(option.help),
+         option.is_axis() ? "Axes (comma-separated lists; defaults in parentheses)" : "Settings",
+         false, option.value_name.empty()});
   }
   return flags;
 }
@@ -47,8 +48,9 @@ void tell_notes(std::span<const Sweep> sweeps, const Devices& devices) {
 }
 
 std::vector<Flag> worker_flags() {
-  return {{"python", "PATH", "the interpreter for --impl (MUONBENCH_PYTHON, or python3)"},
-          {"impl-timeout", "SECONDS", "how long an --impl may take over one request (300)"}};
+  return {{"python", "PATH", "the Python interpreter for --impl (MUONBENCH_PYTHON, or python3)"},
+          {"impl-timeout", "SECONDS",
+           "stop an --impl that takes longer than this to load or to answer a call (300)"}};
 }
 
 WorkerOptions worker_options(const Arguments& arguments) {
@@ -60,7 +62,7 @@ WorkerOptions worker_options(const Arguments& arguments) {
   return options;
 }
 
-Flag threads_flag() { return {"threads", "N", "CPU threads (all that the process may use)"}; }
+Flag threads_flag() { return {"threads", "N", "CPU threads (all available)"}; }
 
 void set_threads(const Arguments& arguments) {
   if (const auto threads = arguments.parsed("threads", integer_between, 1, 1024)) {
@@ -76,7 +78,7 @@ void set_threads(const Arguments& arguments) {
   if (std::string_view(openblas_get_corename()) == "Prescott" &&
       __builtin_cpu_supports("avx2") != 0) {
     tell(
-        "this OpenBLAS does not know the processor and runs its slowest code; set "
+        "this OpenBLAS does not recognise the processor, and uses its slowest code; set "
         "OPENBLAS_CORETYPE to Haswell, or to SkylakeX with AVX-512");
   }
 #endif

@@ -8,7 +8,7 @@ namespace muonbench::cli {
 
 Destinations train_destinations(const Arguments& arguments, const std::vector<Sweep>& sweeps) {
   if (is_stdout(arguments.value("save-state").value_or("")))
-    throw InputError("--save-state needs a file's name");
+    throw InputError("--save-state needs a file name");
   std::vector<std::filesystem::path> inputs;
   for (const Sweep& sweep : sweeps)
     inputs.insert(inputs.end(), sweep.files.begin(), sweep.files.end());

@@ -215,7 +215,7 @@ def test_a_fit_that_blows_up_in_the_real_precision_is_not_offered():
     outcome = muonbench(
         "coeffs fit --input huge.npy --normalize none --dtype fp16 --steps 2 --out set.json"
     )
-    assert outcome.code == 1 and "not offered" in outcome.err
+    assert outcome.code == 1 and "was rejected" in outcome.err
     assert "coefficients =" not in outcome.out and Path("set.json").read_text() == "older"
 
 

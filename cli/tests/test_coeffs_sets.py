@@ -171,7 +171,7 @@ def test_a_failed_write_keeps_the_older_file_and_a_link_stays_a_link():
         ("show quintic,aol", "takes one value", 2),
         ("show quintic --steps 3:8", "takes one value", 2),
         ("show cubic5 --steps 4", "exactly 5 steps", 2),
-        ("show aol --interval 1:0.1", "does not rise", 2),
+        ("show aol --interval 1:0.1", "must be less than HIGH", 2),
         ("show aol --interval 0.5", "LOW:HIGH", 2),
         ("show set.csv --svg ./set.csv", "also an input", 2),
         ("design --lower 0", "--lower", 2),

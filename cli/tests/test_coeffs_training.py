@@ -166,7 +166,7 @@ def test_what_is_partly_estimated_is_marked_and_never_under_its_method_error(lay
 def test_a_limit_says_when_it_holds_for_the_sample_alone(layers):
     words = "coeffs rank --input layers.st --max-polar-error 0.6"
     last = muonbench(f"{words} --sample 4").out.splitlines()[-1]
-    assert "the sample's worst, and the other 12 matrices" in last and "--check 16" in last
+    assert "the worst in the sample, and the other 12 matrices" in last and "--check 16" in last
     assert muonbench(words).out.splitlines()[-1].startswith("Recommended")
 
 

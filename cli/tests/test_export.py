@@ -172,7 +172,7 @@ def test_an_archive_of_plain_arrays_gives_its_matrices(save):
     save("arrays.npz", a=np.asfortranarray(a), b=b.astype(">f4"), **others)
     outcome = export("arrays.npz")
     assert_wrote(outcome, {"a": a, "b": b})
-    assert "all were taken" in outcome.err and "left out 1 matrix" in outcome.err
+    assert "all were exported" in outcome.err and "left out 1 matrix" in outcome.err
 
 
 @pytest.mark.parametrize(

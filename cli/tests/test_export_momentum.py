@@ -95,7 +95,7 @@ def test_views_of_one_buffer_keep_their_values(folder):
     [
         ("adam", "no momentum matrix"),
         ("weights", "no optimizer state"),
-        ("trap", "weights_only does not load"),
+        ("trap", "weights_only also refuses"),
         ("cut", "is not a checkpoint"),
         ("missing", "cannot read"),
         ("itself", "the checkpoint itself"),

@@ -175,7 +175,7 @@ def test_other_hardware_is_refused_or_gets_plain_ratios():
         ("compare base.json", "two reports"),
         ("compare base.json missing.json", "missing.json: cannot read it"),
         ("compare base.json twice.json", "two cases have the id"),
-        ("compare dry.json base.json", "no case of it ran"),
+        ("compare dry.json base.json", "none of its cases ran"),
         ("compare base.json base.json --threshold -5%", "--threshold: expected a percentage"),
         ("compare base.json base.json --floor x", "--floor"),
         ("compare base.json base.json --json base.json", "also an input"),
@@ -247,7 +247,7 @@ def test_an_interrupt_keeps_the_suspects(baseline, monkeypatch):
     monkeypatch.setenv("SLOW_STARTS", "9")
     words = f"{GATE} --baseline base.json --json r.json".split()
     with subprocess.Popen([PROGRAM, *words], stderr=subprocess.PIPE, text=True) as process:
-        assert any("measuring 1 suspect again" in line for line in process.stderr)
+        assert any("measuring 1 case again" in line for line in process.stderr)
         process.send_signal(signal.SIGINT)
         assert process.wait() == 130
     report = json.loads(Path("r.json").read_text())

@@ -129,7 +129,7 @@ BAD_FILES = {
     "promises 40000000000 bytes": npy(PLAIN % "(100000, 100000)"),
     "more than 2^48": npy(PLAIN % "(4294967296, 4294967296)"),
     "negative": npy(PLAIN % "(-2, -2)", bytes(16)),
-    "one array a file": npy(PLAIN % "(2, 2)", bytes(32)),
+    "one array per file": npy(PLAIN % "(2, 2)", bytes(32)),
     "over the limit of 1 MiB": b"\x93NUMPY\x02\x00\xff\xff\xff\xff{",
     "version 9": b"\x93NUMPY\x09\x00\x00\x00",
     "pickled objects": npy("{'descr': '|O', 'fortran_order': False, 'shape': (1,)}"),

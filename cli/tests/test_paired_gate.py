@@ -78,8 +78,8 @@ def test_our_own_kernel_can_be_either_side():
     [
         ("--against missing.so", "--against: missing.so: there is no such file"),
         ("--against builtin,pytorch", "takes one kernel"),
-        ("--against builtin --baseline b.json", "cannot go with --against"),
-        ("--against builtin --retries 1", "cannot go with --against"),
+        ("--against builtin --baseline b.json", "cannot be used with --against"),
+        ("--against builtin --retries 1", "cannot be used with --against"),
         ("--against builtin --dry-run", "nothing to compare"),
         ("--kernel muon --shape 4x8 --max-polar-error 1e-9", "on no case here"),
         ("--suite s.toml --kernel adamw", "on no case here"),

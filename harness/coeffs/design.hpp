@@ -9,7 +9,7 @@ namespace muonbench::coeffs {
 enum class Degree : std::uint8_t { cubic = 3, quintic = 5 };
 
 struct Design {
-  double lower = 1e-3;  ///< the smallest singular value that is to reach 1
+  double lower = 1e-3;  ///< the smallest singular value that should reach 1
   int steps = 5;
   double cushion = 0.02;  ///< no step is fitted below this share of its largest input
   double safety = 1.02;   ///< every step but the last takes inputs this many times too large

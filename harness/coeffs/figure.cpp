@@ -247,8 +247,8 @@ std::string response_panel(const Comparison& comparison) {
 
 std::string key_of(const Sample& sample) {
   return fmt::format(
-      "Lines are means over {}, and bands their middle half. Hollow markers include estimates from "
-      "the singular values.",
+      "Lines are means over {}, and bands the interquartile range. Hollow markers include "
+      "estimates from the singular values.",
       counted(sample.matrices.size(), "matrix", "matrices"));
 }
 
@@ -292,7 +292,7 @@ pre {{ font-size: 13px; overflow-x: auto; background: #f5f5f5; padding: 1em; }}
 <figure>
 {}<figcaption>Left: each set's distance from the exact polar factor, where lower is better. Right: what
 each set does to a singular value, over a histogram of the sample's own; the ideal is 1 wherever there is
-grey. Your sets and the best built-in ones are drawn, except where it is unstable or reverses signs. The table has them all.
+grey. Your sets and the best built-in ones are drawn, except where a set is unstable or reverses signs. The table has them all.
 </figcaption>
 </figure>
 <h2>Results</h2>

@@ -88,13 +88,13 @@ std::vector<std::string> Fit::shortfalls(const Sample& sample) const {
   for (const std::string& kind : protected_kinds) {
     if (is_worse(kind))
       notes.push_back(
-          fmt::format("the fit could not protect {}: {} does better there", kind, name));
+          fmt::format("the fit could not protect {}: {} has a lower error on it", kind, name));
   }
   const std::string worst = worst_kind(*rival, sample);
   if (notes.empty() && is_worse(worst)) {
     notes.push_back(fmt::format(
-        "the worst kind of layer, {}, does better under {}; --protect worst prevents that", worst,
-        name));
+        "the worst kind of layer, {}, has a lower error with {}; --protect worst prevents that",
+        worst, name));
   }
   return notes;
 }

@@ -173,7 +173,7 @@ std::vector<std::string> rounding_differences(Library library, const std::vector
   if (std::ranges::all_of(dtypes, is_fp32)) return notes;
   const Arithmetic own = library == Library::optax ? Arithmetic::unfused : Arithmetic::fused;
   if (arithmetic != own) {
-    notes.push_back(fmt::format("the sums of {0} are {1}; give --arithmetic {1}", title_of(library),
+    notes.push_back(fmt::format("{0} uses {1} arithmetic; give --arithmetic {1}", title_of(library),
                                 name_of(arithmetic_names, own)));
   }
   if (library == Library::optax)

@@ -23,7 +23,7 @@ Warning reversal(const Profile& p) {
   }
   return {"sign_reversed",
           fmt::format("f is negative {}, and f({:g}) = {:.2g}, so the update points uphill there, "
-                      "which orthogonality_error cannot see; {}",
+                      "which orthogonality_error does not detect; {}",
                       where, p.inputs.high, reference::apply(p.schedule, p.inputs.high),
                       way_out(p, "choose another set, or shrink the input with --norm-factor"))};
 }
@@ -40,11 +40,11 @@ std::vector<Warning> hazards_of(const Profile& p) {
     hazards.push_back(
         {"not_orthogonalised",
          fmt::format("f stays between {:.2g} and {:.2g}; {}", p.range().low, p.range().high,
-                     way_out(p, "take more steps, or a steeper set"))});
+                     way_out(p, "use more steps, or a steeper set"))});
   }
   if (p.stability_limit < p.inputs.high * (1 + reference::bf16_format.unit_roundoff)) {
     hazards.push_back({"no_margin", fmt::format("it blows up from {:.6g}, within one bf16 rounding "
-                                                "of {:g}; leave room with --norm-factor 1.02",
+                                                "of {:g}; add a margin with --norm-factor 1.02",
                                                 p.stability_limit, p.inputs.high)});
   }
   std::vector<std::string> failures;
@@ -53,7 +53,7 @@ std::vector<Warning> hazards_of(const Profile& p) {
       failures.push_back(fmt::format("{} in {}", blow_ups, name_of(precision_names, dtype)));
   }
   if (!failures.empty()) {
-    hazards.push_back({"unstable", fmt::format("of {} matrices of rank 1, rounding blew up {}",
+    hazards.push_back({"unstable", fmt::format("of {} rank-1 matrices, rounding errors blew up {}",
                                                rank_one_trials, join(failures, ", "))});
   }
   return hazards;

@@ -32,8 +32,8 @@ std::string gflop_text(double flops) {
 std::string introduction(const Ranking& ranking, const Sample& sample, const DeviceInfo& device) {
   return fmt::format(
       "Sampled {} of {}, and ran the finalists on {} of them ({}, {}).\n"
-      "Errors are the sample's mean and worst. With ~, some or all are estimated from singular "
-      "values.\n",
+      "Errors are the mean and the worst over the sample. ~ marks those that are partly or wholly "
+      "estimated from singular values.\n",
       sample.matrices.size(), counted(sample.total(), "matrix", "matrices"), sample.checked(),
       device.kind, name_of(arithmetic_names, ranking.rules.arithmetic));
 }
@@ -89,7 +89,7 @@ std::string best_by_kind(const Ranking& ranking, Precision dtype, const Sample& 
   const Row heading = mapped(best, [](auto* s) { return counted(s->choice.steps(), "step"); });
   const std::string table = table_by_kind(best, heading, sample);
   if (table.empty()) return "";
-  return fmt::format("Mean polar error in {}, under the best set at each step count:\n{}",
+  return fmt::format("Mean polar error in {}, with the best set at each step count:\n{}",
                      name_of(precision_names, dtype), table);
 }
 
@@ -110,12 +110,12 @@ std::string choice_text(const Case& c) {
 std::string caveat(const Sample& sample) {
   if (sample.checked() == sample.total()) return "";
   const Index unsampled = sample.total() - std::ssize(sample.matrices);
-  return fmt::format("{0} --sample {1} --check {1} runs all of them.\n",
-                     unsampled > 0
-                         ? fmt::format("That is the sample's worst, and the other {} may be worse:",
-                                       counted(unsampled, "matrix", "matrices"))
-                         : "That worst is partly estimated, and may be too low:",
-                     sample.total());
+  return fmt::format(
+      "{0} --sample {1} --check {1} runs all of them.\n",
+      unsampled > 0 ? fmt::format("That is the worst in the sample, and the other {} may be worse:",
+                                  counted(unsampled, "matrix", "matrices"))
+                    : "That worst error is partly estimated, and may be too low:",
+      sample.total());
 }
 
 std::string recommendation(const Ranking& ranking, Precision dtype, const Sample& sample) {

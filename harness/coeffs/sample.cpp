@@ -254,16 +254,16 @@ Sample take_sample(const std::vector<Case>& cases, const std::vector<Norm>& norm
     throw std::runtime_error("there is no matrix to measure; " + join(sample.notes, "; "));
   if (const SampledMatrix* tiny = first_where(sample.matrices, &SampledMatrix::eps_won)) {
     sample.notes.push_back(
-        fmt::format("eps is larger than the norm of {} and sets its scale, so its output "
-                    "collapses; lower --eps",
+        fmt::format("eps is larger than the norm of {}, so its output is too small; lower --eps",
                     in_quotes(tiny->name())));
   }
   if (sample.share_cut() > 0) {
-    sample.notes.push_back(fmt::format(
-        "warning: {:.2g}% of the singular values are under the rounding of a 16-bit file, and are "
-        "cut from the rank. Lifting them counts as error, which favours fewer steps; use fp32 "
-        "momentum if you have it",
-        std::min(99.0, 100 * sample.share_cut())));
+    sample.notes.push_back(
+        fmt::format("warning: {:.2g}% of the singular values are below the rounding error of a "
+                    "16-bit file, and are treated as zero. Amplifying them counts as error, which "
+                    "favours fewer steps; use fp32 "
+                    "momentum if you have it",
+                    std::min(99.0, 100 * sample.share_cut())));
   }
   assign_kinds(sample);
   choose_checked(sample, cases.front(), size.checked);

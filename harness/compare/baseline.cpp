@@ -51,7 +51,7 @@ void set_time(Compared& comparison, const TimeChange& time) {
 Baseline::Baseline(const std::filesystem::path& path, const GateRules& rules)
     : name_(path.string()), rules_(rules), report_(SavedReport::load(path)) {
   if (std::ranges::none_of(report_.rows, &ReportRow::has_run))
-    throw InputError("{}: no case of it ran, so it cannot be a baseline", name_);
+    throw InputError("{}: none of its cases ran, so it cannot be a baseline", name_);
   for (const ReportRow& row : report_.rows) rows_[row.id] = &row;
   rules_.time.cases = std::max<std::size_t>(
       1, std::ranges::count_if(report_.rows,
@@ -66,7 +66,7 @@ std::vector<std::string> Baseline::begin(RunContext& context) {
   if (is_other_hardware_ && !rules_.allows_other_hardware) {
     throw std::runtime_error(
         fmt::format("{} is from other hardware: {}, and not {}; measure a baseline here, or pass "
-                    "--allow-different-hardware for plain ratios",
+                    "--allow-different-hardware to see time ratios only",
                     name_, hardware_text(theirs.devices), hardware_text(context.devices)));
   }
   RunContext::Baseline& described = context.baseline.emplace(
@@ -74,7 +74,7 @@ std::vector<std::string> Baseline::begin(RunContext& context) {
                            theirs.date, theirs.devices});
   std::vector<std::string> notes;
   if (!report_.ending.complete)
-    notes.push_back(name_ + " is incomplete, so some cases may have nothing to be held against");
+    notes.push_back(name_ + " is incomplete, so some cases may have no baseline to compare with");
   if (is_other_hardware_) return notes;
 
   described.threshold = rules_.time.threshold;
@@ -82,7 +82,7 @@ std::vector<std::string> Baseline::begin(RunContext& context) {
   for (const auto& [name, part] : {std::pair{"libraries", &RunContext::libraries},
                                    {"environment", &RunContext::environment}}) {
     if (theirs.*part != context.*part)
-      notes.push_back(fmt::format("the baseline's {} differed: {}, and now {}", name,
+      notes.push_back(fmt::format("the baseline's {} differed: {} then, {} now", name,
                                   json_text(theirs.*part), json_text(context.*part)));
   }
   return notes;

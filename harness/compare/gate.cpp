@@ -77,7 +77,8 @@ void Gate::measure_suspects(const std::vector<Case>& cases, const Measure& measu
                             const RowSink& keep) {
   Stopwatch since_last;
   for (int retry = 0; retry < retries_ && !suspects_.empty(); ++retry) {
-    notify_(fmt::format("measuring {} again", counted(suspects_.size(), "suspect")));
+    notify_(fmt::format("measuring {} again, to confirm a possible slowdown",
+                        counted(suspects_.size(), "case")));
     // The longer a doubt lasts, the further apart the tries, so that a busy spell can end.
     wait_until(since_last, std::min(retry, 4));
     since_last = {};

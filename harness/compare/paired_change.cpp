@@ -70,7 +70,7 @@ TimeChange compare_pairs(const std::vector<double>& old_ms, const std::vector<do
   else if (low >= faster_from && high <= slower_from)
     change.verdict = Change::same;
   else
-    change.doubt = "the time ran out first; raise --max-time";
+    change.doubt = "the time limit was reached before the result was clear; raise --max-time";
   return change;
 }
 

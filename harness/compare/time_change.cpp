@@ -115,7 +115,7 @@ std::string doubt_about(const Level& before, const Level& after, bool is_threade
   if (!before.is_disturbed() && !after.is_disturbed()) return "";
   return std::string("the machine was busy during ") +
          (after.is_disturbed() ? "the new run" : "the baseline's run") +
-         (is_threaded ? "; --threads 1 suffers far less from that" : "");
+         (is_threaded ? "; --threads 1 is much less affected by that" : "");
 }
 
 }  // namespace
@@ -158,7 +158,8 @@ TimeChange compare_times(const Timings& base, const Timings& now, const TimeRule
   else if (low >= faster_from && high <= slower_from)
     change.verdict = Change::same;
   else if (low > slower_from || high < faster_from)
-    change.doubt = "the yardstick moved too, and the machine alone could explain it";
+    change.doubt =
+        "the yardstick's time changed too, so the machine's speed could explain the difference";
   else
     change.doubt = doubt_about(before, after, now.is_threaded);
   change.is_suspect = std::max(ratio, after.is_disturbed() ? raw : ratio) > slower_from;

@@ -51,7 +51,7 @@ void parse_type(std::string_view value, TensorEntry& entry) {
     throw InputError("this holds pickled objects, which are never loaded; save an array of floats");
   if (code == "V2") {
     throw InputError(
-        ".npy cannot name bfloat16; save it with .astype(numpy.float32), or as .safetensors");
+        ".npy has no bfloat16 type; save it with .astype(numpy.float32), or as .safetensors");
   }
 }
 
@@ -88,7 +88,7 @@ TensorEntry read_npy_header(std::istream& file, Index file_bytes) {
   }
   if (entry.type && promised < held) {
     throw InputError(
-        "the header describes {} bytes of data and the file has {}; save one array a file",
+        "the header describes {} bytes of data and the file has {}; save one array per file",
         promised, held);
   }
   return entry;

@@ -191,7 +191,7 @@ SavedReport join_reports(std::vector<SavedReport> reports, const Notify& note) {
         continue;
       }
       if (home->context.commit != part.context.commit) {
-        note(fmt::format("joining reports of commits {} and {}; the context names the first",
+        note(fmt::format("joining reports of commits {} and {}; the merged report names the first",
                          home->context.commit, part.context.commit));
       }
       merge_heads(*home, part);
@@ -201,7 +201,7 @@ SavedReport join_reports(std::vector<SavedReport> reports, const Notify& note) {
   int renamed = 0;
   for (SavedReport& machine : machines) renamed += make_ids_unique(machine.rows);
   if (renamed > 0)
-    note(fmt::format("{} repeated an id, and {} kept with /instance=N after it",
+    note(fmt::format("{} repeated an id, and {} kept with /instance=N appended",
                      counted(renamed, "case"), renamed == 1 ? "is" : "are"));
   SavedReport all =
       machines.size() == 1 ? std::move(machines.front()) : side_by_side(std::move(machines));

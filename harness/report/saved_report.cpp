@@ -76,7 +76,7 @@ ReportRow checked_row(const Json& row, std::set<std::string>& earlier_ids) {
   for (const char* field : {"warnings", "advice"}) {
     const Json& list = member_of(row, field);
     require(list.is_null() || (list.is_array() && std::ranges::all_of(list, &Json::is_string)),
-            field, "a list of texts");
+            field, "a list of strings");
   }
   auto checked = record_from<ReportRow>(row);
   if (!earlier_ids.insert(checked.id).second)

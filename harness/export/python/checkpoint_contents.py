@@ -36,8 +36,8 @@ class Parameter:
             value = self.state.get(key)
             if isinstance(value, Placeholder):
                 raise ExportError(
-                    f"the momentum of parameter {self.key} is no plain tensor; if it is one rank's "
-                    "shard, save with torch.distributed.checkpoint, or gather it first"
+                    f"the momentum of parameter {self.key} is not a plain tensor; if it is one "
+                    "rank's shard, save with torch.distributed.checkpoint, or gather it first"
                 )
             if isinstance(value, Tensor) and len(value.shape) >= 2 and value.byte_count > 0:
                 return value

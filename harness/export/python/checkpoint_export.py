@@ -63,11 +63,11 @@ class Export(ExitStack):
         with reading(self.source):
             if everything or (is_npz and not contents.optimizers):
                 if model:
-                    raise ExportError("--model names an optimizer's parameters, and none are taken")
+                    raise ExportError("--model does not apply: no optimizer state is exported")
                 self.choose_other_matrices(contents)
                 if not everything:
                     self.notes.append(
-                        "no array is named as an optimizer's state, so all were taken"
+                        "no array is named like optimizer state, so all were exported"
                     )
             else:
                 self.choose_momentum(contents.optimizers, models if names else None, bool(model))
@@ -84,7 +84,7 @@ class Export(ExitStack):
     ) -> None:
         if not optimizers:
             raise ExportError(
-                "it holds no optimizer state; save optimizer.state_dict() in it, or take its "
+                "it holds no optimizer state; save optimizer.state_dict() in it, or export its "
                 "other matrices with 'muonbench export --all'"
             )
         found = [(o, p, m) for o in optimizers for p in o.parameters() if (m := p.momentum())]
@@ -119,7 +119,7 @@ class Export(ExitStack):
         if left == 0:
             return
         if any(len(tensor.shape) >= 2 for tensor in models.other_tensors().values()):
-            cause = "order and shapes do not settle their names; give the optimizer"
+            cause = "order and shapes do not determine their names; give the optimizer"
         else:
             cause = "there is no model state to take names from; use --model, or give the optimizer"
         self.notes.append(f"kept the numbers of {counted(left)}, since {cause} named_parameters()")

@@ -154,8 +154,8 @@ def open_checkpoint(path: Path, keep_open: Callable[[IO[bytes]], IO[bytes]]) -> 
         raise ExportError("it is a part of a distributed checkpoint; name the folder")
     if path.suffix in (".safetensors", ".npy"):
         raise ExportError(
-            "this format needs no export, since --input reads it; nor can it be a --model, since "
-            "it does not keep the parameters' order"
+            "this format needs no export, since --input reads it; it cannot be a --model either, "
+            "since it does not keep the parameters' order"
         )
     if path.exists() and not path.is_file():
         raise ExportError("a regular file is needed, and not a pipe or a device")

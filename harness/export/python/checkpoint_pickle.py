@@ -121,8 +121,8 @@ class Unpickler(pickle.Unpickler):
         is_builtin = module in ("builtins", "__builtin__")
         if module in SYSTEM_MODULES or (is_builtin and name in SYSTEM_BUILTINS):
             raise ExportError(
-                f"it asks to run {module}.{name}, which no checkpoint needs and weights_only does "
-                "not load either; nothing was run, but do not give this file to torch.load"
+                f"it asks to run {module}.{name}, which no checkpoint needs and weights_only also "
+                "refuses; nothing was run, but do not give this file to torch.load"
             )
         rebuilders: dict[str, Callable[..., Any]] = {
             "torch.Size": lambda sizes: tuple(sizes),

@@ -127,7 +127,7 @@ std::optional<std::vector<TextRow>> json_rows(std::string_view text) {
     }
     if (lists.size() != 1) {
       throw RowError(
-          0, fmt::format("expected one list of steps, found {} ({}); keep one set in a file",
+          0, fmt::format("expected one list of steps, found {} ({}); put one set in each file",
                          lists.size(), in_quotes(join(lists, ", "))));
     }
     steps = Json(steps[lists.front()]);
@@ -151,7 +151,8 @@ std::optional<std::vector<TextRow>> bracket_rows(std::string_view text) {
 
   for (const TextRow& row : table_rows(lead)) {
     if (count_numbers(row.cells) >= 2)
-      throw RowError(row.line, "this step has no brackets and later ones do; write all alike");
+      throw RowError(row.line,
+                     "this step has no brackets and later ones do; write all steps the same way");
   }
 
   std::vector<TextRow> rows;
@@ -164,7 +165,7 @@ std::optional<std::vector<TextRow>> bracket_rows(std::string_view text) {
       if (row_start != npos)
         throw RowError(line, "a bracket opens inside a step; write each as (a, b, c)");
       if (in_one_list && depth <= 0)
-        throw RowError(line, "a second list begins; keep one set in a file");
+        throw RowError(line, "a second list begins; put one set in each file");
       row_start = i + 1;
       ++depth;
     } else if (is_close(c)) {

@@ -196,7 +196,7 @@ Schedule to_schedule(std::vector<TextRow> rows, bool may_have_header) {
   std::optional<TextRow> header;
   if (first_step != rows.begin()) header = *std::prev(first_step);
   rows.erase(rows.begin(), first_step);
-  if (rows.empty()) throw RowError(0, "found no coefficients; write one a, b, c a line");
+  if (rows.empty()) throw RowError(0, "found no coefficients; write one a, b, c per line");
   if (std::ssize(rows) > max_steps)
     throw RowError(0, fmt::format("{} steps is over the limit of {}", rows.size(), max_steps));
 

@@ -132,7 +132,7 @@ std::vector<const ReportRow*> Digest::worst_first() const {
 
 std::string score_line(const Ending& ending) {
   if (!ending.score) return "";
-  return fmt::format("{} score: {:.4g} calls a second", ending.score->suite, ending.score->value);
+  return fmt::format("{} score: {:.4g} calls per second", ending.score->suite, ending.score->value);
 }
 
 std::unique_ptr<ReportWriter> digest_writer(std::function<void(const Digest&)> write) {

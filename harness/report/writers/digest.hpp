@@ -31,7 +31,7 @@ struct Digest {
   [[nodiscard]] std::vector<const ReportRow*> worst_first() const;
 };
 
-/// Such as "standard-v1 score: 12.5 calls a second", or empty where the report has no score.
+/// Such as "standard-v1 score: 12.5 calls per second", or empty where the report has no score.
 std::string score_line(const Ending& ending);
 
 /// Gathers a report, and gives it to `write` at the end.

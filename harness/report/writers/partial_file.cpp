@@ -52,7 +52,8 @@ PartialFile::PartialFile(const fs::path& report, const FileOptions& options)
     : name_(partial_path(report)), path_(name_), lock_(locked(name_, report)) {
   const bool is_empty = fs::file_size(name_) == 0;
   if (!is_empty && !options.is_resumed) {
-    options.notify("an unfinished run's cases are kept as " + set_aside(name_).string());
+    options.notify("the cases of an earlier, unfinished run were moved to " +
+                   set_aside(name_).string());
     lock_ = locked(name_, report);
   }
   if (options.resumed_rows > 0 || options.is_resumed) {
