@@ -31,10 +31,10 @@ Request optimizer_flags(const Arguments& arguments) {
 std::vector<Sweep> sweeps_of(const Arguments& arguments) {
   Request request = optimizer_flags(arguments);
   const bool is_about_muon =
-      std::ranges::any_of(split("recipe coeffs steps dtype variant normalize", ' '),
+      std::ranges::any_of(split("coeffs steps dtype variant normalize split", ' '),
                           [&](std::string_view flag) { return request.contains(flag); });
   const bool has_state = arguments.has("save-state") || arguments.has("load-state");
-  request.try_emplace(
+  if (!request.contains("recipe")) request.try_emplace(
       "kernel",
       OptionValue{{is_about_muon || has_state ? "muon" : "adamw,lion,sgd,muon"}, "--kernel"});
   std::vector<Sweep> sweeps = parse_sweeps(request);
@@ -134,7 +134,7 @@ ExitCode run_training(const Arguments& given) {
 Command train_command() {
   std::vector<Flag> flags{
       {"input", "FILE", "safetensors with `features` and integer `labels` (seeded clusters)"},
-      {"kernel", "NAME", "adamw, lion, sgd, muon (all; muon with any axis below or a state file)"},
+      {"kernel", "NAME", "the optimizers (adamw, lion, sgd and muon; only muon with a state file or an axis below)"},
       {"rates", "X,...", fmt::format("the learning rates to search ({})", usual_rates)},
       {"lr", "X", "one learning rate, and no search"},
       {"fallback-lr", "X", "that of Muon's fallback (in its usual ratio to each rate searched)"},

@@ -84,6 +84,8 @@ class Device {
   virtual void convert(const Conversion& conversion) = 0;
   virtual void update(const Update& update) = 0;
   virtual void advance_momentum(const MomentumPass& pass) = 0;
+  virtual void sum_lanes(const LaneSums& sums) = 0;
+  virtual void scale_lanes(const LaneScaling& scaling) = 0;
   /// Leaves one sum for each chunk in `squares`.
   virtual void sum_gradient_squares(const TensorChunks& chunks, double* squares) = 0;
 

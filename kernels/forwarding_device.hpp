@@ -27,6 +27,8 @@ class ForwardingDevice : public Device {
   void convert(const Conversion& conversion) override { inner_->convert(conversion); }
   void update(const Update& update) override { inner_->update(update); }
   void advance_momentum(const MomentumPass& pass) override { inner_->advance_momentum(pass); }
+  void sum_lanes(const LaneSums& sums) override { inner_->sum_lanes(sums); }
+  void scale_lanes(const LaneScaling& scaling) override { inner_->scale_lanes(scaling); }
   void sum_gradient_squares(const TensorChunks& chunks, double* squares) override {
     inner_->sum_gradient_squares(chunks, squares);
   }

@@ -8,29 +8,42 @@
 #include "kernels/step/grouping.hpp"
 #include "kernels/step/model_step.hpp"
 #include "kernels/support/names.hpp"
+#include "kernels/support/text.hpp"
 
 namespace muonbench {
 namespace {
 
-MatrixBatch matrices_for(const MuonSettings& muon, Index rows, Index cols) {
-  NewtonSchulzSpec spec{.shape = {0, rows, cols},
+MatrixBatch matrices_for(const MuonSettings& muon, const Shape& shape) {
+  NewtonSchulzSpec spec{.shape = shape,
                         .precision = muon.precision,
                         .schedule = muon.coefficients,
                         .normalisation = muon.normalisation,
-                        .transpose = muon.transpose.value_or(rows > cols)};
+                        .transpose = muon.transpose.value_or(shape.rows > shape.cols),
+.restarts = muon.restarts};
   spec.variant =
       muon.variant.value_or(automatic_variant(spec.side(), spec.length(), spec.precision));
   Hyperparameters hyperparameters = muon.hyperparameters;
-  hyperparameters.scale *= scale_factor(muon.scale_rule, spec.shape);
+  hyperparameters.scale *= scale_factor(muon.scale_rule, as_out_in(shape, hyperparameters.weights));
   return {.optimizer = &descriptor_of(muon.method),
           .newton_schulz = spec,
           .hyperparameters = hyperparameters};
 }
 
+std::string lanes_text(const std::vector<Block>& blocks, const Hyperparameters& h) {
+  std::vector<std::string> texts;
+  texts.reserve(blocks.size());
+  for (const Block& block : blocks) {
+    texts.push_back(std::to_string(lane_count(block.shape, h)) +
+                    (lanes_are_columns(block.shape, h) ? " columns" : " rows") +
+                    (block.runs > 1 ? " in " + std::to_string(block.runs) + " runs" : ""));
+  }
+  return join(texts, ", ");
+}
+
 // Gives each shape its plan in the list, if it has one there. False where that changes nothing.
 bool take_plans(StepSpec& spec, const std::vector<ShapePlan>& plans) {
   bool changed = false;
-  for (MatrixBatch& matrices : spec.muon) {
+  for (MatrixBatch& matrices : spec.muon.batches) {
     const Shape& shape = matrices.newton_schulz.shape;
     for (const auto& [rows, cols, plan] : plans) {
       if (rows != shape.rows || cols != shape.cols) continue;
@@ -52,18 +65,16 @@ class OptimizerImpl {
         spec_{.rule = descriptor_of(settings.others.method).rule(),
               .hyperparameters = settings.others.hyperparameters,
               .gradients = settings.gradients} {
-    std::map<std::pair<Index, Index>, std::size_t> places;
+    const MuonSettings& muon = settings.muon;
     for (const Parameter& parameter : parameters.muon) {
-      const auto [batch, rows, cols] = parameter.shape;
-      const auto [place, is_new] = places.try_emplace({rows, cols}, spec_.muon.size());
-      if (is_new) spec_.muon.push_back(matrices_for(settings.muon, rows, cols));
-      MatrixBatch& matrices = spec_.muon[place->second];
-      matrices.newton_schulz.shape.batch += batch;
-      matrices.stacks.push_back(adopt(parameter, settings.muon.method, matrices.hyperparameters));
+      const std::vector<Block> blocks =
+          blocks_of(parameter.shape, parameter.split, muon.hyperparameters.weights);
+      spec_.muon.add(adopt(parameter, muon.method, muon.hyperparameters, blocks), blocks,
+                     [&](const Shape& shape) { return matrices_for(muon, shape); });
     }
     for (const Parameter& parameter : parameters.others)
       spec_.others.push_back(adopt(parameter, settings.others.method, spec_.hyperparameters));
-    for (MatrixBatch& m : spec_.muon)
+    for (MatrixBatch& m : spec_.muon.batches)
       m.plan = grouping_for(device_->info(), m.newton_schulz, settings.muon.workspace_bytes);
     take_plans(spec_, settings.muon.plans);
     step_ = std::make_unique<ModelStep>(*device_, spec_);
@@ -93,8 +104,14 @@ class OptimizerImpl {
       throw std::logic_error("state() must be taken between steps: " + micro_batch_count());
     OptimizerState state = outline_;
     state.steps = clock_.step;
-    for (const MatrixBatch& m : spec_.muon)
-      state.plans.push_back({m.newton_schulz.shape.rows, m.newton_schulz.shape.cols, m.plan});
+    for (const MatrixBatch& m : spec_.muon.batches) {
+      const Shape& shape = m.newton_schulz.shape;
+      const auto is_for_it = [&](const ShapePlan& p) {
+        return p.rows == shape.rows && p.cols == shape.cols;
+      };
+      if (std::ranges::none_of(state.plans, is_for_it))
+        state.plans.push_back({shape.rows, shape.cols, m.plan});
+    }
     for (ParameterState& p : state.parameters) {
       const Arrays& arrays = arrays_.at(p.name);
       for (const Buffer& moment : arrays.moments)
@@ -110,6 +127,10 @@ class OptimizerImpl {
   void restore(const OptimizerState& state) {
     check_state(state);
     check_state_fits(state, outline_);
+    for (const ParameterState& p : state.parameters) {
+      if (!std::ranges::equal(p.moments, arrays_.at(p.name).moments, {}, std::ranges::ssize, &Buffer::bytes))
+        throw std::invalid_argument("the state's arrays of '" + p.name + "' do not fit its lanes");
+    }
     if (StepSpec spec = spec_; state.device == outline_.device && take_plans(spec, state.plans)) {
       step_ = std::make_unique<ModelStep>(*device_, spec);
       spec_ = std::move(spec);
@@ -133,15 +154,17 @@ class OptimizerImpl {
   };
 
   // Gives a parameter its moments, which start at zero.
-  UpdateTensors adopt(const Parameter& parameter, Method method, const Hyperparameters& h) {
+  UpdateTensors adopt(const Parameter& parameter, Method method, const Hyperparameters& h, const std::vector<Block>& blocks = {}) {
     const bool has_momentum = descriptor_of(method).reads("momentum");
     outline_.parameters.push_back({parameter.name, parameter.shape, method,
                                    has_momentum ? h.momentum_form : MomentumForm::average});
+    if (descriptor_of(method).has_lanes()) outline_.parameters.back().lanes = lanes_text(blocks, h);
     Arrays& arrays = arrays_[parameter.name];
     arrays.values = parameter.values;
     for (const StateArray& array : descriptor_of(method).state) {
+      const Index each = array.extent == Extent::lane ? lane_count(blocks, h) : parameter.shape.matrix_elements();
       const Buffer& moment = arrays.moments.emplace_back(
-          *device_, array.shape(parameter.shape).elements() * bytes_of(array.type(outline_.type)));
+          *device_, parameter.shape.batch * each * bytes_of(array.type(outline_.type)));
       device_->fill(moment.data(), 0, moment.bytes());
     }
     return {.count = parameter.shape.elements(),

@@ -6,6 +6,8 @@
 #include <sstream>
 #include <stdexcept>
 
+#include "kernels/step/blocks.hpp"
+
 namespace muonbench {
 namespace {
 
@@ -61,7 +63,8 @@ void check_hyperparameters(const std::string& whose, const Hyperparameters& h, M
   require_between(place + "lr", h.lr, 0, large);
   require_between(place + "weight_decay", h.weight_decay, 0, large);
   require_between(place + "scale", h.scale, 0, large);
-  if (row_of(method).reads("adam-eps")) require_between(place + "eps", h.eps, 1 / large, large);
+  if (row_of(method).reads("adam-eps") || row_of(method).reads("variance"))
+    require_between(place + "eps", h.eps, 1 / large, large);
   for (const auto& [name, rate] :
        {std::pair{"beta1", h.beta1}, {"beta2", h.beta2}, {"momentum", h.momentum}}) {
     require(rate >= 0 && rate < 1 && static_cast<float>(rate) < 1, place, name, " is ", rate,
@@ -87,6 +90,17 @@ void check_plans(const std::vector<ShapePlan>& plans) {
   }
 }
 
+void check_split(const Parameter& p, Weights weights) {
+  const Split& split = p.split;
+  const Index outputs = as_out_in(p.shape, weights).rows;
+  const auto is_sound = [&](Index size) { return size >= 1 && size <= outputs; };
+  require(split.sizes.empty() ? !split.interleaved : split.equal_blocks == 1, "the split of '",
+          p.name, "' must have either equal_blocks, or sizes that may be interleaved");
+  require(is_sound(split.equal_blocks) && std::ranges::all_of(split.sizes, is_sound) &&
+              split.fits(outputs),
+          "the split of '", p.name, "' does not fit its ", outputs, " outputs");
+}
+
 void check_muon(const MuonSettings& muon, const std::vector<Parameter>& matrices) {
   require(row_of(muon.method).family == Family::matrix,
           "muon.method must be Muon or a variant of it");
@@ -97,12 +111,17 @@ void check_muon(const MuonSettings& muon, const std::vector<Parameter>& matrices
   require_between("muon.normalisation.factor", muon.normalisation.factor, 1 / large, large);
   require_between("muon.normalisation.eps", muon.normalisation.eps, 0, large);
   require(muon.workspace_bytes > 0, "muon.workspace_bytes must be positive");
+  for (const int step : muon.restarts.value_or(std::vector<int>{}))
+    require(step >= 2, "muon.restarts has ", step, "; the first step that can restart is 2");
+  std::set<std::pair<Index, Index>> shapes;
+  for (const Parameter& p : matrices) {
+    check_split(p, muon.hyperparameters.weights);
+    for (const Block& block : blocks_of(p.shape, p.split, muon.hyperparameters.weights))
+      shapes.emplace(block.shape.rows, block.shape.cols);
+  }
   check_plans(muon.plans);
   for (const ShapePlan& plan : muon.plans) {
-    const auto is_planned = [&](const Parameter& p) {
-      return p.shape.rows == plan.rows && p.shape.cols == plan.cols;
-    };
-    require(std::ranges::any_of(matrices, is_planned), "there is a plan for ",
+    require(shapes.contains({plan.rows, plan.cols}), "there is a plan for ",
             Shape{1, plan.rows, plan.cols}, ", and Muon has no such matrix");
   }
 }
@@ -132,6 +151,8 @@ void check_settings(const OptimizerSettings& settings, const Parameters& paramet
   require(row_of(settings.others.method).family == Family::elementwise,
           "others.method must be adamw, lion or sgd; Muon steps Parameters::muon");
   check_hyperparameters("others", settings.others.hyperparameters, settings.others.method);
+  for (const Parameter& p : parameters.others)
+    require(p.split.is_whole(), "parameter '", p.name, "' has a split, and is not Muon's");
   require(settings.gradients.accumulate >= 1, "gradients.accumulate is ",
           settings.gradients.accumulate, "; it must be at least 1");
   require_between("gradients.clip_norm", settings.gradients.clip_norm, 0, large);
@@ -159,8 +180,10 @@ void check_state(const OptimizerState& state) {
     require(p.moments.size() == method.state.size(), "the state has ", p.moments.size(),
             " moments of '", p.name, "', and ", method.name, " keeps ", method.state.size());
     const auto is_whole = [&](const auto& moment, const StateArray& array) {
-      return std::ssize(moment) ==
-             array.shape(p.shape).elements() * bytes_of(array.type(state.type));
+      // How many lanes there are depends on the split, which only the optimizer knows.
+      if (array.extent == Extent::lane)
+        return !moment.empty() && moment.size() % (p.shape.batch * sizeof(float)) == 0;
+      return std::ssize(moment) == p.shape.elements() * bytes_of(state.type);
     };
     require(std::ranges::equal(p.moments, method.state, is_whole) &&
                 (p.values.empty() || std::ssize(p.values) == p.shape.elements()),
@@ -183,6 +206,8 @@ void check_state_fits(const OptimizerState& state, const OptimizerState& own) {
             "the state is of another optimizer: its momentum of '", p.name, "' is ",
             saved.momentum_form == MomentumForm::sum ? "a sum, not an average"
                                                      : "an average, not a sum");
+    require(saved.lanes == p.lanes, "the state is of another optimizer: its variances of '", p.name,
+            "' are for ", saved.lanes, ", not ", p.lanes);
   }
   require(unmatched.empty(), "the state is of another model: it also has '",
           unmatched.empty() ? "" : unmatched.begin()->first, "'");

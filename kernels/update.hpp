@@ -2,6 +2,7 @@
 
 #include <cstddef>
 
+#include "kernels/lanes.hpp"
 #include "kernels/optimizers/optimizers.hpp"
 
 namespace muonbench {
@@ -72,6 +73,7 @@ struct Update {
   UpdateTensors tensors;
   TensorChunks chunks{};
   StepContext step{};
+  LaneFactors lanes{};
 
   [[nodiscard]] Storage type() const { return chunks.count > 0 ? chunks.type : tensors.type; }
   [[nodiscard]] Storage state_type() const {

@@ -68,6 +68,13 @@ inline Bounded sqrt(const Bounded& a) {
 inline Bounded pow(const Bounded& a, int power) {
   return widened(std::pow(a.exact, power), std::pow(a.lo, power), std::pow(a.hi, power), a, a);
 }
+/// `value` where `condition` is not negative, and else zero. Either, where its sign is in doubt.
+inline Bounded unless_negative(const Bounded& condition, Bounded value) {
+  if (condition.exact < 0) value.exact = 0;
+  if (condition.hi < 0) return {0, 0, 0, value.format};
+  if (condition.lo >= 0) return value;
+  return {value.exact, std::min(0.0, value.lo), std::max(0.0, value.hi), value.format};
+}
 inline Bounded sign(const Bounded& a) {
   const auto of = [](double x) { return (x > 0 ? 1.0 : 0.0) - (x < 0 ? 1.0 : 0.0); };
   // A kernel that has overflowed may have either sign, or NaN.

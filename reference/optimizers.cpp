@@ -2,6 +2,8 @@
 
 #include <stdexcept>
 
+#include "reference/vectors.hpp"
+
 namespace muonbench::reference {
 namespace {
 
@@ -22,18 +24,39 @@ constexpr UpdateStep lion_step([](auto& element, const auto& g, const auto& s) {
 
 constexpr UpdateStep sgd_step([](auto& element, const auto& g, const auto& s) {
   auto& m = element.state[0];
-  auto fresh = s.coupled ? g + s.weight_decay * element.p : g;
+  auto fresh = s.decay == Decay::coupled ? g + s.weight_decay * element.p : g;
   if (s.averages) fresh = (1 - s.momentum) * fresh;
   m = s.momentum * m + fresh;
-  if (!s.coupled) element.p = element.p * (1 - s.lr * s.weight_decay);
-  element.p = element.p - s.lr * (s.nesterov ? s.momentum * m + fresh : m);
+  const auto direction = s.nesterov ? s.momentum * m + fresh : m;
+  auto rate = s.decay == Decay::independent ? s.weight_decay : s.lr * s.weight_decay;
+  if (s.decay == Decay::cautious) rate = unless_negative(sign(direction) * sign(element.p), rate);
+  if (s.decay != Decay::coupled) element.p = element.p * (1 - rate);
+  element.p = element.p - s.lr * direction;
 });
+
+// v_i = b v_i + (1 - b) mean(O^2 along lane i). Y is O with lane i over d_i, and U = Y |O| / |Y|.
+void normuon(Matrix& o, std::vector<double>& v, const Hyperparameters& h) {
+  if (h.weights == Weights::in_out) o = o.transposed();
+  const bool by_columns = h.lanes == Lanes::automatic && o.cols > o.rows;
+  if (by_columns) o = o.transposed();
+  const double size = norm(o.values);
+  v.resize(o.rows);
+  for (Index i = 0; i < o.rows; ++i) {
+    v[i] = h.beta2 * v[i] + (1 - h.beta2) * dot(o.row(i), o.row(i)) / static_cast<double>(o.cols);
+    const double divisor =
+        h.eps_mode == EpsMode::add ? std::sqrt(v[i]) + h.eps : std::sqrt(std::max(v[i], h.eps));
+    for (double& entry : o.row(i)) entry /= divisor;
+  }
+  set_norm(o.values, size);
+  if (by_columns != (h.weights == Weights::in_out)) o = o.transposed();
+}
 
 constexpr auto formulas = std::to_array<Formula>({
     {.name = "muon"},
     {.name = "adamw", .step = adamw_step},
     {.name = "lion", .step = lion_step},
     {.name = "sgd", .step = sgd_step},
+    {.name = "normuon", .rescale = normuon},
 });
 
 }  // namespace

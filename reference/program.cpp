@@ -1,5 +1,7 @@
 #include "reference/program.hpp"
 
+#include <algorithm>
+
 namespace muonbench::reference {
 namespace {
 
@@ -73,8 +75,12 @@ class Writer {
 
   void gram_steps() {
     const std::size_t steps = spec_.schedule.size();
-    // Before steps 3, 5, 7... counting from 1, but never before the last.
-    const auto starts = [&](std::size_t i) { return i == 0 || (i % 2 == 0 && i + 1 < steps); };
+    // Before the chosen steps, or else 3, 5, 7... counting from 1, but never before the last.
+    const auto starts = [&](std::size_t i) {
+      if (i == 0) return true;
+      return spec_.restarts ? std::ranges::count(*spec_.restarts, static_cast<int>(i) + 1) > 0
+                            : i % 2 == 0 && i + 1 < steps;
+    };
     for (std::size_t i = 0; i < steps; ++i) {
       const auto [a, b, c] = spec_.schedule[i];
       const Slot poly = c != 0 ? z : r;

@@ -46,6 +46,10 @@ inline Rounded sqrt(const Rounded& a) {
 inline Rounded pow(const Rounded& a, int power) {
   return combined(a, a, [=](double x, double) { return std::pow(x, power); });
 }
+inline Rounded unless_negative(const Rounded& condition, Rounded value) {
+  if (condition.value < 0) value.value = 0;
+  return value;
+}
 inline Rounded sign(const Rounded& a) {
   return combined(a, a, [](double x, double) { return (x > 0 ? 1.0 : 0.0) - (x < 0 ? 1.0 : 0.0); });
 }

@@ -19,6 +19,13 @@ inline double lr_share(const LrSchedule& s, Index t) {
   return s.final_fraction + (1 - s.final_fraction) * (1 + std::cos(angle)) / 2;
 }
 
+/// The share of a parameter that a step of Muon takes away for each unit of weight decay, where the
+/// step has `share` of the learning rate.
+inline double decay_per_unit(const Hyperparameters& h, double share = 1) {
+  if (h.decay == Decay::coupled) return 0;
+  return (h.decay == Decay::independent ? 1 : h.lr * share) * (h.scale_decay ? h.scale : 1);
+}
+
 /// What a step's mean gradient is multiplied by, given its global norm.
 inline double clip_factor(const GradientRule& rule, double norm) {
   return rule.clip_norm > 0 && norm > rule.clip_norm ? rule.clip_norm / norm : 1;

@@ -33,11 +33,12 @@ struct SettingsOf {
         bias2(1 - pow(beta2, t)),
         nesterov(h.nesterov),
         averages(h.momentum_form == MomentumForm::average),
-        coupled(h.decay == Decay::coupled) {}
+        decay(h.decay) {}
 
   Number lr, beta1, beta2, eps, weight_decay, momentum;
   Number bias1, bias2;  ///< 1 - beta^t
-  bool nesterov, averages, coupled;
+  bool nesterov, averages;
+  Decay decay;
 };
 
 using Element = ElementOf<Bounded>;

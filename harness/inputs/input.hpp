@@ -5,7 +5,9 @@
 #include "harness/inputs/generators.hpp"
 #include "harness/inputs/models/routed_model.hpp"
 #include "harness/inputs/tensor_file.hpp"
+#include "muonbench/spec/hyperparameters.hpp"
 #include "muonbench/spec/precision.hpp"
+#include "muonbench/spec/split.hpp"
 
 namespace muonbench {
 
@@ -22,6 +24,8 @@ struct InputSource {
   const TensorEntry* entry = nullptr;
   const TensorEntry* grads = nullptr;  ///< of a trajectory, whose `entry` is the parameters
   std::string unusable;                ///< why its cases are skipped, if they are
+  Split split{};                       ///< of each matrix, for a matrix optimizer; it fits them
+  Weights weights = Weights::out_in;
 
   std::shared_ptr<const RoutedModel> model;  ///< whose parameters, in one row, are the shape
 

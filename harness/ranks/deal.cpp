@@ -11,9 +11,11 @@ double cost_of(const Case& c) {
   constexpr double element_wise = 1000;  // operations that take as long as one element's memory
   double cost = least;
   for (const Case& part : parts_of(c)) {
-    cost += part.orthogonalises()
-                ? matrix_cost(part.newton_schulz()) * static_cast<double>(part.shape().batch)
-                : element_wise * static_cast<double>(part.shape().elements());
+    for (const Case& blocks : block_cases(part)) {
+      cost += part.orthogonalises()
+                  ? matrix_cost(blocks.newton_schulz()) * static_cast<double>(blocks.shape().batch)
+                  : element_wise * static_cast<double>(part.shape().elements());
+    }
   }
   return cost;
 }

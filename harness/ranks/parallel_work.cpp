@@ -20,8 +20,7 @@ class ParallelSubject final : public Subject {
                   const Input& input)
       : team_(&team), work_(team) {
     std::vector<Plan> plans;
-    plans.reserve(parts.size());
-    for (const PlannedPart& part : parts) plans.push_back(part.plan);
+    for (const PlannedPart& part : parts) std::ranges::copy(part.plans, std::back_inserter(plans));
     order({Task::prepare});
     team.announce(parts.front().c.id);
     team.announce(message_of<Plan>(plans));
@@ -122,7 +121,10 @@ void ParallelWork::assemble(const Case& part, Outputs& outputs) const {
       put_shard(part, values_in<float>(shard), rank++, values);
   };
   join_shards(outputs.result);
-  std::ranges::for_each(outputs.state, join_shards);
+  if (!outputs.last_orthogonal.empty()) join_shards(outputs.last_orthogonal);
+  for (std::size_t i = 0; i < outputs.state.size(); ++i) {
+    if (part.state()[i].extent == Extent::element) join_shards(outputs.state[i]);  // all have every lane
+  }
   for (int rank = 0; const std::string& fault : team_->collect(std::exchange(outputs.fault, ""))) {
     if (outputs.fault.empty() && !fault.empty())
       outputs.fault = fmt::format("on rank {}, {}", rank, fault);

@@ -99,7 +99,11 @@ class Follower {
     const Case& c = *cases_.at(team_->listen());
     const std::vector<Plan> plans = values_in<Plan>(team_->listen());
     std::vector<PlannedPart> parts;
-    for (const Case& part : parts_of(c)) parts.push_back({part, plans.at(parts.size())});
+    for (auto next = plans.begin(); const Case& part : parts_of(c)) {
+      const auto count = part.orthogonalises() ? std::ssize(block_cases(part)) : 0;
+      parts.push_back({part, {next, next + count}});
+      next += count;
+    }
     work_ = ParallelWork(*team_);
     if (std::exchange(source_, c.input.get()) != c.input.get())
       loaded_ = std::make_unique<LoadedInput>(*c.input);

@@ -5,6 +5,7 @@
 #include "harness/support/host_memory.hpp"
 #include "harness/sweep/parts.hpp"
 #include "harness/verify/judge.hpp"
+#include "harness/verify/muon_run.hpp"
 #include "kernels/step/grouping.hpp"
 #include "kernels/step/matrix_step.hpp"
 #include "kernels/support/text.hpp"
@@ -52,9 +53,8 @@ Cost device_cost(const Case& c, const DeviceInfo& device) {
   if (square * real(spec.shape.batch) > 1e15)
     return {cost.each, square * real(spec.shape.batch) * fp32};
   const Plan plan = grouping_for(device, spec, c.settings->workspace_budget());
-  const auto workspace =
-      c.is_matrix_optimizer() ? MatrixStep::workspace_bytes : NewtonSchulz::workspace_bytes;
-  cost.scratch = real(workspace(spec, plan, device.side_multiple));
+  cost.scratch = real(c.is_matrix_optimizer() ? MatrixStep::workspace_bytes({&c.optimizer(), spec, plan, c.hyperparameters()}, device.side_multiple)
+                                              : NewtonSchulz::workspace_bytes(spec, plan, device.side_multiple));
   // Both operands packed, or for the library's 16-bit products widened, with the result.
   if (device.is_host)
     cost.scratch += (c.dtype == Precision::fp32 ? 2 : 3) * fp32 *
@@ -68,7 +68,11 @@ Cost judging_cost(const Case& c) {
   if (!c.orthogonalises()) return cost;
   const Shape& shape = c.shape();
   const double side = real(c.newton_schulz().side());
-  const double copies = c.is_matrix_optimizer() ? 10 + c.input->iterations / 2.0 : 3;
+  double copies = 3;
+  if (c.is_matrix_optimizer()) {
+    cost.each += fp32;  // the last result of Newton-Schulz
+    copies = (muon_model_of(c).is_linear() ? 13 : 24) + c.input->iterations / 2.0;
+  }
   cost.scratch =
       fp64 * (copies * real(shape.matrix_elements()) + 3 * side * side) +
       (c.norm() == Norm::aol && !c.is_matrix_optimizer() ? decomposition_bytes(shape) : 0);
@@ -90,13 +94,14 @@ struct Costs {
 
   Costs(const std::vector<Case>& parts, const DeviceInfo& info, bool verify) {
     for (const Case& part : parts) {
-      const Cost on_device = device_cost(part, info);
-      Cost on_host = verify ? judging_cost(part) : Cost{};
+      for (const Case& blocks : block_cases(part)) {
+      const Cost on_device = device_cost(blocks, info);
+      Cost on_host = verify ? judging_cost(blocks) : Cost{};
       if (info.is_host)
         on_host = {on_host.each + on_device.each, on_host.scratch + on_device.scratch};
-      take(device, device_arrays, on_device, part);
-      take(host, host_arrays, on_host, part);
-    }
+      take(device, device_arrays, on_device, blocks);
+      take(host, host_arrays, on_host, blocks);
+    }}
   }
 
  private:

@@ -10,6 +10,7 @@
 #include "harness/subjects/summed.hpp"
 #include "harness/support/interrupt.hpp"
 #include "harness/support/stopwatch.hpp"
+#include "harness/sweep/parts.hpp"
 #include "harness/verify/gpu_reference.hpp"
 #include "kernels/support/errors.hpp"
 #include "reference/program.hpp"
@@ -132,9 +133,13 @@ void Trial::count_work(const Subject& subject, const std::vector<PlannedPart>& p
   const auto add = [](std::optional<double>& sum, double amount) {
     sum = sum.value_or(0) + amount;
   };
-  for (const auto& [c, plan] : parts) {
-    if (c.orthogonalises())
-      add(result_.textbook_flops, reference::textbook_flops(c.newton_schulz()));
+  // What a user's kernel runs is unknown.
+  const bool is_peer = case_->implementation->kind == Implementation::Kind::peer;
+  for (const auto& [c, plans] : parts) {
+    for (const Case& blocks : c.orthogonalises() ? block_cases(c) : std::vector<Case>{}) {
+      add(result_.textbook_flops, reference::textbook_flops(blocks.newton_schulz()));
+      if (is_peer) add(result_.flops, reference::full_product_flops(blocks.newton_schulz()));
+    }
     // The parameters and the state are read and written, and the gradient is read.
     const double each =
         static_cast<double>(3 * bytes_of(c.element_type())) + 2 * c.state_bytes_each();
@@ -144,12 +149,6 @@ void Trial::count_work(const Subject& subject, const std::vector<PlannedPart>& p
   if (const auto* ours = dynamic_cast<const BuiltinSubject*>(&subject)) {
     for (const Product& product : ours->products())
       add(result_.flops, bench_->device(*case_).flops(product));
-  } else if (case_->implementation->kind == Implementation::Kind::peer) {
-    // What a user's kernel runs is unknown.
-    for (const PlannedPart& part : parts) {
-      if (part.c.orthogonalises())
-        add(result_.flops, reference::full_product_flops(part.c.newton_schulz()));
-    }
   }
 }
 
@@ -193,10 +192,12 @@ void Trial::compute() {
   bench_->get_ready(c);
   bool any_emulated = false;
   for (auto reported = result_.parts.begin(); std::vector<PlannedPart>& parts : groups_) {
-    for (auto& [part, plan] : parts) {
-      if (c.implementation->is_ours() && part.orthogonalises()) {
-        const Tuning tuning = bench_->plan_for(part, loaded_->input());
-        reported->plan = plan = tuning.plan;
+    for (auto& [part, plans] : parts) {
+      const bool needs_plans = c.implementation->is_ours() && part.orthogonalises();
+      for (const Case& blocks : needs_plans ? block_cases(part) : std::vector<Case>{}) {
+        const Tuning tuning = bench_->plan_for(blocks, loaded_->input());
+        plans.push_back(tuning.plan);
+        reported->plan = plans.front();
         if (!tuning.rejection.empty()) result_.verdict.warn("products_rejected", tuning.rejection);
         any_emulated |= tuning.is_emulated;
         result_.emulated = any_emulated;

@@ -4,6 +4,7 @@
 
 #include "harness/subjects/shards.hpp"
 #include "harness/support/busy_watch.hpp"
+#include "harness/sweep/parts.hpp"
 #include "harness/verify/checking_device.hpp"
 #include "harness/verify/host_copy.hpp"
 
@@ -20,6 +21,8 @@ class ProductLister final : public ForwardingDevice {
   void convert(const Conversion& /*conversion*/) override {}
   void update(const Update& /*update*/) override {}
   void advance_momentum(const MomentumPass& /*pass*/) override {}
+  void sum_lanes(const LaneSums& /*sums*/) override {}
+  void scale_lanes(const LaneScaling& /*scaling*/) override {}
 
  private:
   std::vector<Product>* products_;
@@ -31,16 +34,21 @@ bool same_values(const std::vector<float>& a, const std::vector<float>& b) {
 
 bool is_faulty(const Outputs& outputs) { return !outputs.fault.empty(); }
 
-}  // namespace
+void add_matrices(MatrixBatches& batches, const PlannedPart& part, const UpdateTensors& arrays) {
+  const std::vector<Case> cases = block_cases(part.c);
+  batches.add(arrays, shards_of(part.c.blocks(), part.c.partition), [&](const Shape& block) {
+    const auto c = std::ranges::find(cases, block, [](const Case& one) {
+      return Shape{1, one.shape().rows, one.shape().cols};
+    });
+    return MatrixBatch{&c->optimizer(), c->newton_schulz(), part.plans.at(c - cases.begin()),
+                       c->hyperparameters()};
+  });
+}
 
 void add_part(StepSpec& spec, const PlannedPart& part, const UpdateTensors& arrays) {
   const Case& c = part.c;
   spec.gradients = c.optimizer_job().gradients;
-  if (c.is_matrix_optimizer()) {
-    spec.muon.push_back(
-        {&c.optimizer(), c.newton_schulz(), part.plan, c.hyperparameters(), {arrays}});
-    return;
-  }
+  if (c.is_matrix_optimizer()) return add_matrices(spec.muon, part, arrays);
   spec.rule = c.optimizer().rule();
   spec.hyperparameters = c.hyperparameters();
   if (c.input->tensor_lengths.empty() || c.is_parallel()) return spec.others.push_back(arrays);
@@ -48,10 +56,25 @@ void add_part(StepSpec& spec, const PlannedPart& part, const UpdateTensors& arra
     spec.others.push_back(arrays.slice(std::exchange(first, first + length), length));
 }
 
+// Lays what Newton-Schulz gave out like the parameters, in the array of each member's tensor.
+void scatter(Device& device, std::span<const MatrixBatch::Member> members, const View& orthogonal,
+             std::vector<std::vector<float>>& tensors) {
+  HostMatrix matrix;
+  for (Index i = 0; i < orthogonal.batch; ++i) {
+    matrix.fetch(device, orthogonal, i);
+    const Block& block = members[i].block;
+    block.for_each_stretch(0, block.elements(), [&](Index to, Index from, Index length) {
+      std::ranges::copy(matrix.values().subspan(from, length), &tensors[members[i].tensor][to]);
+    });
+  }
+}
+
+}  // namespace
+
 BuiltinSubject::BuiltinSubject(Device& device, const Input& input, std::vector<PlannedPart> parts,
                                Link* link)
     : device_(&device), parts_(std::move(parts)) {
-  const auto& [first, plan] = parts_.front();
+  const auto& [first, plans] = parts_.front();
   StepSpec spec{.sharding = {link, first.partition}};
   for (const PlannedPart& part : parts_) {
     const Input& own =
@@ -63,9 +86,9 @@ BuiltinSubject::BuiltinSubject(Device& device, const Input& input, std::vector<P
   if (first.is_optimizer()) {
     step_.emplace(device, std::move(spec));
   } else if (link == nullptr) {
-    newton_schulz_.emplace(device, first.newton_schulz(), plan);
+    newton_schulz_.emplace(device, first.newton_schulz(), plans.front());
   } else {
-    const ParallelNewtonSchulz::Batch batch{first.newton_schulz(), plan,
+    const ParallelNewtonSchulz::Batch batch{first.newton_schulz(), plans.front(),
                                             arrays.matrices(arrays.source()),
                                             arrays.matrices(arrays.result())};
     parallel_.emplace(device, spec.sharding, std::vector{batch});
@@ -73,8 +96,8 @@ BuiltinSubject::BuiltinSubject(Device& device, const Input& input, std::vector<P
 }
 
 void BuiltinSubject::finish_call(Device& device, const Watcher& watcher,
-                                 const StepCallback& after_step) const {
-  if (step_) step_->run(device, watcher);
+                                 const StepCallback& after_step, const OrthogonalCallback& observe) const {
+  if (step_) step_->run(device, watcher, observe);
   if (parallel_) parallel_->run(device, watcher);
   if (!newton_schulz_) return;
   const Operands& arrays = operands_.front();
@@ -130,15 +153,28 @@ std::vector<Outputs> BuiltinSubject::run_checked() {
     if (part.newton_schulz == nullptr) return run(*device_);
     CheckingDevice checker(device_, *part.newton_schulz, seed++);
     run(checker);
-    if (findings[part.number].empty()) findings[part.number] = checker.finding();
+    // A lone part may be split into several shapes. A model has a part for each.
+    std::string& finding = findings[parts_.size() == 1 ? 0 : part.number];
+    if (finding.empty()) finding = checker.finding();
+  };
+  std::vector<std::vector<float>> orthogonal(parts_.size());
+  for (std::size_t i = 0; i < parts_.size() && parts_[i].c.is_matrix_optimizer(); ++i)
+    orthogonal[i].resize(operands_[i].result().count());
+  int steps_left = parts_.front().c.input->iterations;
+  const auto keep_last = [&](std::span<const MatrixBatch::Member> members, const View& results) {
+    if (steps_left == 0) scatter(*device_, members, results, orthogonal);
   };
   std::vector<Outputs> all = run_case(
       [this] {
         if (step_) step_->add_micro_batch(*device_);
       },
-      [&] { finish_call(*device_, check, after_step_); });
+      [&] {
+        --steps_left;
+        finish_call(*device_, check, after_step_, keep_last);
+      });
   for (std::size_t i = 0; i < all.size(); ++i) {
     if (all[i].fault.empty()) all[i].fault = findings[i];
+    all[i].last_orthogonal = std::move(orthogonal[i]);
   }
   return all;
 }

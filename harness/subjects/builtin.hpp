@@ -12,7 +12,7 @@ namespace muonbench {
 /// One part of a case (see parts.hpp), and how our kernel is to carry it out.
 struct PlannedPart {
   Case c;
-  Plan plan{};
+  std::vector<Plan> plans{};  ///< one for each of its block_cases, if it orthogonalises
 };
 
 /// Our own kernel for a case. What is timed is a recording of one call.
@@ -22,7 +22,7 @@ class BuiltinSubject final : public Subject {
   BuiltinSubject(Device& device, const Input& input, std::vector<PlannedPart> parts,
                  Link* link = nullptr);
   BuiltinSubject(Device& device, const Case& c, const Input& input, const Plan& plan)
-      : BuiltinSubject(device, input, {{c, plan}}) {}
+      : BuiltinSubject(device, input, {{c, std::vector(c.blocks().size(), plan)}}) {}
 
   /// Runs with every operation checked, then by the timed path, which must give the same bits.
   std::vector<Outputs> compute() override;
@@ -44,7 +44,7 @@ class BuiltinSubject final : public Subject {
   [[nodiscard]] int micro_batches() const { return parts_.front().c.input->micro_batches; }
   /// A call but for its micro-batches.
   void finish_call(Device& device, const Watcher& watcher = {},
-                   const StepCallback& after_step = {}) const;
+                   const StepCallback& after_step = {}, const OrthogonalCallback& observe = {}) const;
   std::vector<Outputs> run_case(const Work& add_micro_batch, const Work& finish);
   std::vector<Outputs> run_checked();
   void record();
@@ -62,8 +62,5 @@ class BuiltinSubject final : public Subject {
   Work recorded_micro_batch_ = [] {};
   Work recorded_finish_;
 };
-
-/// Adds a part of an optimizer's case to a step, on the given arrays.
-void add_part(StepSpec& spec, const PlannedPart& part, const UpdateTensors& arrays);
 
 }  // namespace muonbench

@@ -2,6 +2,7 @@
 
 #include <omp.h>
 
+#include "harness/sweep/impl_settings.hpp"
 #include "kernels/support/errors.hpp"
 
 namespace muonbench {
@@ -29,7 +30,11 @@ json library_case(const Case& c) {
   json state = json::array();
   for (const StateArray& array : c.state())
     state.push_back(
-        {{"storage", array.type(state_type)}, {"count", array.shape(c.shape()).elements()}});
+        {{"storage", array.type(state_type)}, {"count", c.state_elements(array)}});
+
+  json blocks = json::array();
+  for (const auto& [size, scale, transpose] : impl_blocks(c))
+    blocks.push_back({{"size", size}, {"scale", scale}, {"transpose", transpose ? 1 : 0}});
 
   const json task{{"kernel", c.kernel_name()},
                   {"device", c.device.kind},
@@ -57,8 +62,19 @@ json library_case(const Case& c) {
                   {"scale", h.scale},
                   {"nesterov", h.nesterov ? 1 : 0},
                   {"momentum_form", name_of(momentum_form_names, h.momentum_form)},
-                  {"decay", name_of(decay_names, h.decay)}};
-  return {{"task", task}, {"storage", c.element_type()}, {"state", state}};
+                  {"decay", name_of(decay_names, h.decay)},
+                  {"blocks", blocks},
+                  {"block_groups", block_groups(c)},
+                  {"weights", name_of(weights_names, h.weights)},
+                  {"param_dtype", name_of(storage_names, c.element_type())},
+                  {"nesterov_form", name_of(nesterov_form_names, h.nesterov_form)},
+                  {"restarts", restarts_text(spec.restarts)},
+                  {"scale_decay", h.scale_decay ? 1 : 0},
+                  {"scale_rows", h.scale_rows ? 1 : 0},
+                  {"renormalize", h.renormalize ? 1 : 0},
+                  {"lanes", name_of(lanes_names, h.lanes)},
+                  {"variance_eps_mode", name_of(eps_mode_names, h.eps_mode)}};
+  return {{"task", task}, {"beyond_version_1", beyond_version_1(c)}, {"storage", c.element_type()}, {"state", state}};
 }
 
 }  // namespace muonbench

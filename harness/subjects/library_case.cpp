@@ -20,7 +20,14 @@ void check(int status, const std::string& message) {
                                              : message);
 }
 
-muonbench_case task_from(const json& task, const std::vector<double>& coefficients) {
+std::vector<muonbench_block> blocks_from(const json& task) {
+  std::vector<muonbench_block> blocks;
+  for (const json& block : task.at("blocks"))
+    blocks.push_back({block.at("size"), block.at("scale"), block.at("transpose")});
+  return blocks;
+}
+
+muonbench_case task_from(const json& task, const std::vector<double>& coefficients, const std::vector<muonbench_block>& blocks) {
   const auto word = [&](const char* name) {
     return task.at(name).get_ref<const std::string&>().c_str();
   };
@@ -50,7 +57,21 @@ muonbench_case task_from(const json& task, const std::vector<double>& coefficien
           .scale = task.at("scale"),
           .nesterov = task.at("nesterov"),
           .momentum_form = word("momentum_form"),
-          .decay = word("decay")};
+          .decay = word("decay"),
+          .blocks = blocks.data(),
+          .block_count = std::ssize(blocks),
+          .block_groups = task.at("block_groups"),
+          .weights = word("weights"),
+          .param_dtype = word("param_dtype"),
+          .nesterov_form = word("nesterov_form"),
+          .restarts = word("restarts"),
+          .scale_decay = task.at("scale_decay"),
+          .scale_rows = task.at("scale_rows"),
+          .renormalize = task.at("renormalize"),
+          .lanes = word("lanes"),
+          .variance_eps_mode = word("variance_eps_mode"),
+          .variance_beta = task.at("beta2"),
+          .variance_eps = task.at("adam_eps")};
 }
 
 }  // namespace
@@ -64,7 +85,6 @@ Library::Library(const std::filesystem::path& path) {
     if (function == nullptr)
       throw InputError("{} does not define {}; see muonbench_kernel.h", path.string(), name);
   };
-  decltype(&muonbench_version) version = nullptr;
   find("muonbench_version", version);
   if (version() < 1 || version() > MUONBENCH_KERNEL_VERSION) {
     throw InputError("{} is for version {} of muonbench_kernel.h, and this program has version {}",
@@ -79,9 +99,14 @@ LibraryCase::LibraryCase(const Library& library, Devices& devices, json request)
     : library_(&library),
       request_(std::move(request)),
       coefficients_(request_.at("task").at("coefficients").get<std::vector<double>>()),
-      task_(task_from(request_.at("task"), coefficients_)),
+      blocks_(blocks_from(request_.at("task"))),
+      task_(task_from(request_.at("task"), coefficients_, blocks_)),
       device_(&devices.get({task_.device, task_.ordinal})),
       host_(&devices.get({"cpu"})) {
+  if (const std::string news = request_.at("beyond_version_1"); library.version() == 1 && !news.empty()) {
+    throw Unsupported(fmt::format(
+        "the library is for version 1 of muonbench_kernel.h, which cannot describe {}", news));
+  }
   for (int i = 0; i < 2; ++i)
     arrays_.emplace_back(*device_, request_.at("storage").get<Storage>(),
                          task_.batch * task_.rows * task_.cols);

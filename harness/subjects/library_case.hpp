@@ -14,6 +14,7 @@
 namespace muonbench {
 
 struct Library {
+  decltype(&muonbench_version) version = nullptr;
   decltype(&muonbench_prepare) prepare = nullptr;
   decltype(&muonbench_run) run = nullptr;
   decltype(&muonbench_release) release = nullptr;
@@ -50,6 +51,7 @@ class LibraryCase {
   const Library* library_;
   nlohmann::json request_;  ///< which `task_` points into
   std::vector<double> coefficients_;
+  std::vector<muonbench_block> blocks_;
   muonbench_case task_{};
   Device* device_;
   Device* host_;

@@ -73,7 +73,7 @@ Operands::Operands(Device& device, const Case& c, const Input& input, const Shap
       result_(device, c.element_type(), shape.elements()) {
   for (const StateArray& array : c.state())
     state_.emplace_back(device, array.type(c.optimizer_job().state_type),
-                        array.shape(shape).elements());
+                        array.extent == Extent::lane ? c.state_elements(array) : shape.elements());
   reset();
 }
 

@@ -1,6 +1,6 @@
 #include "harness/subjects/python.hpp"
 
-#include "harness/sweep/options.hpp"
+#include "harness/sweep/impl_settings.hpp"
 #include "kernels/support/errors.hpp"
 
 namespace muonbench {

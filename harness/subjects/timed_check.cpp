@@ -100,11 +100,12 @@ void TimedCheck::allow_for(const Verdict& verdict) {
   // Vector code and its scalar tail can break a tie differently, which turns one of Lion's steps.
   if (!case_.orthogonalises() && count >= 16)
     squares += 2 * squared(2 * case_.hyperparameters().lr);
-  allowed_squares_ = squares;
+  // Few of the parameters that have slack use it, but a few of the largest may be in the sample.
+  allowed_squares_ = squares + count * squared(verdict.slack.rms) + 4 * squared(verdict.slack.largest);
 }
 
 void TimedCheck::start_varied_pass() {
-  const Variation& variation = variation_.emplace(unit_, random_);
+  const Variation& variation = variation_.emplace(unit_, random_, case_.input->split.is_whole() ? std::nullopt : std::optional(case_.input->weights));
   // The samples are spread over the unit's first and last repeats, and some others.
   const Index elements = case_.shape().elements();
   const Index last_repeat = (elements - 1) / unit_.elements();

@@ -21,10 +21,14 @@ std::vector<Variation::Place> random_places(Index length, reference::Random& ran
 
 }  // namespace
 
-Variation::Variation(const Shape& shape, reference::Random& random)
+Variation::Variation(const Shape& shape, reference::Random& random, std::optional<Weights> split_outputs)
     : matrices_(random_places(shape.batch, random)),
       rows_(random_places(shape.rows, random)),
-      cols_(random_places(shape.cols, random)) {}
+      cols_(random_places(shape.cols, random)) {
+  if (!split_outputs) return;
+  for (Index i = 0; Place& place : *split_outputs == Weights::out_in ? rows_ : cols_)
+    place.position = i++;
+}
 
 std::vector<float> Variation::of(const std::vector<float>& values) const {
   std::vector<float> varied(matrices_.size() * rows_.size() * cols_.size());

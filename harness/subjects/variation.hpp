@@ -1,8 +1,9 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
-#include "muonbench/spec/shape.hpp"
+#include "muonbench/spec/hyperparameters.hpp"
 #include "reference/random.hpp"
 
 namespace muonbench {
@@ -13,7 +14,9 @@ namespace muonbench {
 /// gradient get the same one. So it makes new inputs whose right results are known.
 class Variation {
  public:
-  Variation(const Shape& shape, reference::Random& random);
+  /// With `split_outputs`, the outputs of weights that are stored that way keep their order.
+  Variation(const Shape& shape, reference::Random& random,
+            std::optional<Weights> split_outputs = std::nullopt);
 
   struct Place {
     Index position;

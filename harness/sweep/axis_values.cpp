@@ -1,6 +1,9 @@
 #include "harness/sweep/axis_values.hpp"
 
 #include <numeric>
+#include <set>
+
+#include <fmt/format.h>
 
 #include "harness/inputs/coefficients/text.hpp"
 #include "harness/support/text_file.hpp"
@@ -64,8 +67,31 @@ std::vector<int> parse_steps(std::string_view text) {
   return steps;
 }
 
+Restarts parse_restarts(std::string_view text) {
+  if (folded(text) == "auto") return std::nullopt;
+  std::set<int> steps;
+  std::string list = replace_all(text, "+", ",");
+  std::erase_if(list, [](char c) { return c == '[' || c == ']'; });
+  if (folded(text) == "none") return std::vector<int>{};
+  for (const std::string_view item : split(list, ',')) {
+    const auto step = to_integer(trim(item));
+    if (!step || *step < 2 || *step > max_steps)
+      throw InputError("expected auto, none, or steps from 2 to {} such as 3+5, found {}", max_steps, in_quotes(text));
+    steps.insert(static_cast<int>(*step));
+  }
+  return std::vector(steps.begin(), steps.end());
+}
+
+std::string restarts_text(const Restarts& restarts) {
+  if (!restarts) return "auto";
+  return restarts->empty() ? "none" : fmt::format("{}", fmt::join(*restarts, "+"));
+}
+
 CoefficientSet parse_coefficient_set(std::string_view text, const std::filesystem::path& base) {
   if (const CoefficientSet* set = find_row(coefficient_sets(), text)) return *set;
+  for (const CoefficientSet& set : coefficient_sets()) {
+    if (!set.alias.empty() && set.alias == folded(text)) return set;
+  }
   const std::filesystem::path path = base / text;
   if (!is_file(path) && text.find_first_of("[(") != std::string_view::npos) {
     CoefficientSet set{"", parse_coefficients(text, "the pasted set")};

@@ -19,6 +19,10 @@ std::vector<std::string> split_list(std::string_view text);
 std::vector<Index> parse_shape(std::string_view text);
 /// `5`, or `3:8` with both ends included.
 std::vector<int> parse_steps(std::string_view text);
+/// The steps before which the Gram variant restarts: `auto`, `none`, or such as `3+5`.
+using Restarts = std::optional<std::vector<int>>;
+Restarts parse_restarts(std::string_view text);
+std::string restarts_text(const Restarts& restarts);
 /// A built-in set's name, a file, or pasted rows. A relative path starts at `base`.
 CoefficientSet parse_coefficient_set(std::string_view text, const std::filesystem::path& base);
 

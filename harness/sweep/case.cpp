@@ -18,12 +18,14 @@ std::string Case::skip_reason() const {
 
 NewtonSchulzSpec Case::newton_schulz() const {
   const NewtonSchulzJob& asked = recurrence();
+  const Shape block = blocks().front().shape;
   NewtonSchulzSpec spec{
-      .shape = shape(),
+      .shape = {shape().batch, block.rows, block.cols},
       .precision = dtype,
       .schedule = coeffs().schedule(asked.steps, asked.extend_rule()).value_or(Schedule{}),
       .normalisation = asked.normalisation,
-      .transpose = asked.transpose.value_or(shape().rows > shape().cols)};
+      .transpose = asked.transpose.value_or(block.rows > block.cols),
+.restarts = asked.restarts};
   if (partition.mode == Parallel::distributed) spec.transpose = partition.dim == 0;
   // An external kernel is taken to be the usual recurrence unless the user says otherwise.
   spec.variant = asked.variant.value_or(implementation->is_ours()
@@ -38,8 +40,10 @@ Hyperparameters Case::hyperparameters() const {
   h.schedule = {asked.warmup_steps,
                 asked.total_steps.value_or(asked.cosine_to ? input->iterations : 0),
                 asked.cosine_to.value_or(0)};
-  if (const auto* matrix = std::get_if<MatrixJob>(&job))
-    h.scale *= scale_factor(matrix->scale, shape());
+  if (const auto* matrix = std::get_if<MatrixJob>(&job)) {
+    h.weights = input->weights;
+    h.scale *= scale_factor(matrix->scale, as_out_in(blocks().front().shape, h.weights));
+  }
   return h;
 }
 
@@ -58,14 +62,19 @@ Case Case::as_fallback() const {
   static_cast<OptimizerChoice&>(fallback) = std::get<MatrixJob>(job).fallback;
   Case other = *this;
   other.job = fallback;
-  other.dtype = Precision::fp32;
+  other.dtype = row_named(precision_names, "dtype", name_of(storage_names, element_type())).value;
   return other;
+}
+
+Index Case::state_elements(const StateArray& array) const {
+  return array.extent == Extent::lane ? shape().batch * lane_count(blocks(), hyperparameters())
+                                      : shape().elements();
 }
 
 double Case::state_bytes_each() const {
   double bytes = 0;
   for (const StateArray& array : state()) {
-    bytes += static_cast<double>(array.shape(shape()).elements()) *
+    bytes += static_cast<double>(state_elements(array)) *
              static_cast<double>(bytes_of(array.type(optimizer_job().state_type)));
   }
   return bytes / static_cast<double>(std::max<Index>(1, shape().elements()));

@@ -4,6 +4,7 @@
 
 #include "harness/inputs/input.hpp"
 #include "harness/sweep/sweep.hpp"
+#include "kernels/step/blocks.hpp"
 
 namespace muonbench {
 
@@ -30,13 +31,13 @@ struct Case {
   [[nodiscard]] const CoefficientSet& coeffs() const { return *recurrence().coeffs; }
   [[nodiscard]] int steps() const { return recurrence().steps; }
   [[nodiscard]] Norm norm() const { return recurrence().normalisation.norm; }
-  /// With each `auto` settled for this shape.
+  /// With each `auto` settled for this shape. Of a split case, it is the first block's.
   [[nodiscard]] NewtonSchulzSpec newton_schulz() const;
 
   /// Of an optimizer's case.
   [[nodiscard]] const OptimizerJob& optimizer_job() const { return part<OptimizerJob>(job); }
   [[nodiscard]] const OptimizerDescriptor& optimizer() const { return *optimizer_job().optimizer; }
-  /// With the scale of this shape, and the schedule of this input's length.
+  /// With the scale of this shape or of its first block, and the schedule of this input's length.
   [[nodiscard]] Hyperparameters hyperparameters() const;
   /// Of a matrix optimizer's case.
   [[nodiscard]] Case as_fallback() const;
@@ -45,13 +46,19 @@ struct Case {
   [[nodiscard]] Case computed_by(std::shared_ptr<const Implementation> other) const;
 
   [[nodiscard]] const Shape& shape() const { return input->shape; }
+  /// Of each matrix. One that is not split is its own only block.
+  [[nodiscard]] std::vector<Block> blocks() const {
+    return blocks_of(shape(), input->split, input->weights);
+  }
   /// Of the arrays that a kernel is given. Where there is a Newton-Schulz, the dtype is its alone.
   [[nodiscard]] Storage element_type() const {
+    if (const auto* matrix = std::get_if<MatrixJob>(&job)) return matrix->parameter_type;
     return orthogonalises() ? Storage::fp32 : storage_of(dtype);
   }
   [[nodiscard]] std::span<const StateArray> state() const {
     return is_optimizer() ? std::span(optimizer().state) : std::span<const StateArray>();
   }
+  [[nodiscard]] Index state_elements(const StateArray& array) const;
   /// On average, for each parameter.
   [[nodiscard]] double state_bytes_each() const;
   [[nodiscard]] bool is_model_baseline() const { return input->model && kernel_name() == "adamw"; }

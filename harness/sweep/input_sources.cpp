@@ -42,16 +42,35 @@ void make_square(InputSource& source, const Job& job, Index length, const Settin
   }
 }
 
+// A matrix optimizer's rules for how matrices are stored and cut mean nothing to other kernels.
+Weights weights_for(const Job& job, const Settings& settings) {
+  return has<MatrixJob>(job) ? settings.routing.weights : Weights::out_in;
+}
+
+void split_matrices(InputSource& source, const Job& job, const Settings& settings) {
+  if (!has<MatrixJob>(job) || !source.unusable.empty()) return;
+  source.weights = settings.routing.weights;
+  const Split& wanted = settings.routing.split.sizes;
+  const Index outputs = as_out_in(source.shape, source.weights).rows;
+  if (wanted.fits(outputs)) {
+    source.split = wanted;
+  } else {
+    source.unusable = fmt::format("--split {} does not fit its {} {}", split_text(wanted), outputs,
+                                  source.weights == Weights::out_in ? "rows" : "columns");
+  }
+}
+
 InputSource tensor_source(const File& file, const TensorEntry& entry, const Job& job,
                           const Settings& settings) {
   const bool to_square = folds_to_square(job, settings);
   InputSource source = source_for(job, settings);
-  source.shape = fold(entry.dims, settings.routing.layout);
+  source.shape = fold(entry.dims, settings.routing.layout, weights_for(job, settings));
   source.seed = has<OptimizerJob>(job) ? settings.seed : 0;
   source.file = file;
   source.entry = &entry;
   source.unusable = why_unusable(entry, has<NewtonSchulzJob>(job) && !to_square);
   if (to_square) make_square(source, job, entry.elements, settings);
+  split_matrices(source, job, settings);
   return source;
 }
 
@@ -66,7 +85,12 @@ InputSource drawn(InputSource source, const Shape& shape, const Distribution& di
 
 std::vector<InputSource> model_sources(const Model& model, const Distribution& distribution,
                                        const Job& job, const Settings& settings) {
-  const auto routed = std::make_shared<const RoutedModel>(route(model, settings.routing));
+  RoutingRules rules = settings.routing;
+  if (!has<OptimizerJob>(job)) rules.split = {};
+  const auto routed = std::make_shared<const RoutedModel>(route(model, rules));
+  if (!rules.split.sizes.is_whole() && !routed->is_split && !routed->matrices.empty())
+    throw InputError("--split {} fits no matrix of {}; see their sizes with --dry-run",
+                     rules.split.text(), model.name);
   std::vector<InputSource> sources;
   Index largest = 0;
   for (const Shape& shape : routed->matrices) {
@@ -78,6 +102,7 @@ std::vector<InputSource> model_sources(const Model& model, const Distribution& d
                             {1, 1, routed->elements()}, distribution, settings);
   whole.repeats_after = prime_period(largest);
   whole.model = routed;
+  whole.weights = rules.weights_of(model);
   return {whole};
 }
 
@@ -85,12 +110,15 @@ InputSource shape_source(std::vector<Index> dims, const Distribution& distributi
                          const Settings& settings) {
   if (dims.size() == 1 && has<NewtonSchulzJob>(job)) dims.push_back(dims.front());
   const Shape shape = in_context("shape " + dims_text(dims), [&] {
-    return fold(dims, settings.routing.layout == Layout::conv ? Layout::conv : Layout::batch);
+    return fold(dims, settings.routing.layout == Layout::conv ? Layout::conv : Layout::batch, weights_for(job, settings));
   });
   InputSource source = drawn(source_for(job, settings), shape, distribution, settings);
   if (!has<NewtonSchulzJob>(job)) source.repeats_after = prime_period(0);
   if (folds_to_square(job, settings)) make_square(source, job, shape.matrix_elements(), settings);
-  if (source.unusable.empty() || !has<MatrixJob>(job)) return source;
+  if (source.unusable.empty() || !has<MatrixJob>(job)) {
+    split_matrices(source, job, settings);
+    return source;
+  }
   // Muon hands such matrices to its fallback, as a model of nothing else would.
   Model alone{.name = dims_text(dims)};
   alone.add(fmt::format("matrix.{{1..{}}}", shape.batch), {shape.rows, shape.cols});

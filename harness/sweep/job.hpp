@@ -19,6 +19,7 @@ struct NewtonSchulzJob {
   std::optional<bool> transpose{};     ///< likewise
   std::optional<Extend> extend{};      ///< empty is the set's own rule
   Normalisation normalisation{};
+  std::optional<std::vector<int>> restarts{};  ///< empty is `auto`
 
   [[nodiscard]] Extend extend_rule() const { return extend.value_or(coeffs->extend); }
 };
@@ -43,6 +44,7 @@ struct MatrixJob : OptimizerJob {
   NewtonSchulzJob newton_schulz{};
   ScaleRule scale = ScaleRule::shape_scaling;
   OptimizerChoice fallback{&descriptor_of(Method::adamw)};
+  Storage parameter_type = Storage::fp32;  ///< and the gradients'
 };
 
 using Job = std::variant<NewtonSchulzJob, ElementwiseJob, MatrixJob>;

@@ -14,6 +14,16 @@ bool reads(const Job& job, std::string_view flag) {
 
 inline bool has_fallback(const Case& c) { return c.is_matrix_optimizer() && c.input->model; }
 inline bool has_elementwise_part(const Case& c) { return !c.orthogonalises() || has_fallback(c); }
+// A model's parts have its blocks as their matrices.
+inline bool is_split(const Case& c) {
+  if (c.input->model) return c.input->model->is_split;
+  return c.input->model_elements == 0 && !c.settings->routing.split.sizes.is_whole();
+}
+inline bool may_run_gram(const Case& c) {
+  const bool has_several_shapes = c.input->model || !c.input->split.is_whole();
+  return c.newton_schulz().variant == Variant::gram ||
+         (has_several_shapes && c.implementation->is_ours() && !c.recurrence().variant);
+}
 
 // clang-format off
 #define JOBS(condition) .takes = [](const Job& job) -> bool { return condition; }
@@ -21,7 +31,9 @@ inline bool has_elementwise_part(const Case& c) { return !c.orthogonalises() || 
 
 inline constexpr OptionScope all{};
 inline constexpr OptionScope newton_schulz{.description = "Newton-Schulz and Muon", JOBS(has<NewtonSchulzJob>(job))};
-inline constexpr OptionScope newton_schulz_alone{.description = "--kernel newton_schulz", JOBS(!has<OptimizerJob>(job))};
+inline constexpr OptionScope with_polar_error{.description = "Newton-Schulz and our own Muon, since another's Muon shows only its parameters",
+  JOBS(has<NewtonSchulzJob>(job)), CASES(!c.is_optimizer() || c.implementation->is_ours())};
+inline constexpr OptionScope gram{.description = "the gram variant", JOBS(has<NewtonSchulzJob>(job)), CASES(may_run_gram(c))};
 inline constexpr OptionScope with_variants{.description = "Newton-Schulz and Muon, and not to a PyTorch peer",
   JOBS(has<NewtonSchulzJob>(job)), CASES(c.implementation->kind != Implementation::Kind::peer)};
 inline constexpr OptionScope our_products{.description = "our own Newton-Schulz and Muon",
@@ -32,6 +44,14 @@ inline constexpr OptionScope divided_by_norm{.description = "a normalisation tha
   JOBS(has<NewtonSchulzJob>(job)), CASES(c.norm() != Norm::none && c.norm() != Norm::aol)};
 inline constexpr OptionScope optimizers{.description = "optimizers", JOBS(has<OptimizerJob>(job))};
 inline constexpr OptionScope matrix_optimizers{.description = "Muon and its variants", JOBS(has<MatrixJob>(job))};
+inline constexpr OptionScope with_nesterov{.description = "Muon and its variants, with --nesterov",
+  JOBS(has<MatrixJob>(job)), CASES(c.optimizer_job().hyperparameters.nesterov)};
+inline constexpr OptionScope with_variance{.description = "NorMuon and AdaMuon", JOBS(reads<OptimizerJob>(job, "variance"))};
+inline constexpr OptionScope with_lanes{.description = "NorMuon", JOBS(reads<OptimizerJob>(job, "lanes"))};
+inline constexpr OptionScope splittable{.description = "Muon and its variants; qkv, heads and swiglu need a --model whose description has such tensors",
+  JOBS(has<MatrixJob>(job)), CASES(is_split(c))};
+inline constexpr OptionScope stored_weights{.description = "Muon and its variants, and not to a model's description, which is out x in",
+  JOBS(has<MatrixJob>(job)), CASES(c.input->weights == c.settings->routing.weights)};
 inline constexpr OptionScope with_momentum{.description = "SGD and Muon", JOBS(reads<OptimizerJob>(job, "momentum"))};
 inline constexpr OptionScope with_betas{.description = "AdamW and Lion",
   JOBS(reads<OptimizerChoice>(job, "betas")), CASES(has_elementwise_part(c))};

@@ -42,15 +42,6 @@ std::map<std::string, std::string> changed_settings(const Case& c) {
   return changed;
 }
 
-SettingValues impl_settings(const Case& c) {
-  SettingValues values;
-  for (const SweepOption& option : sweep_options()) {
-    if ((option.reach & to_impl) != 0 && option.scope.takes(c.job))
-      option.binding.read(c, folded(option.name), values);
-  }
-  return values;
-}
-
 std::vector<std::string> unused_flags(const Request& flags, std::span<const Case> cases) {
   std::vector<std::string> warnings;
   if (cases.empty()) return warnings;
@@ -58,11 +49,11 @@ std::vector<std::string> unused_flags(const Request& flags, std::span<const Case
     const SweepOption& option = row_named(sweep_options(), "flag", name);
     if (std::ranges::none_of(cases, [&](const Case& c) { return option.scope.covers(c); })) {
       if (name.starts_with("max-"))
-        throw InputError("--{} can be checked on no case here: it applies only to {}", name,
+        throw InputError("--{} cannot be checked on any of these cases: it applies only to {}", name,
                          option.scope.description);
       warnings.push_back(
           fmt::format("--{} was ignored: it applies only to {}", name, option.scope.description));
-    } else if (!option.is_axis() && option.value_name != "GLOB" && given.values.size() > 1) {
+    } else if (!option.is_axis() && !option.is_repeatable() && given.values.size() > 1) {
       warnings.push_back(
           fmt::format("--{} was given more than once, and only the last, {}, is used", name,
                       in_quotes(given.values.back())));

@@ -18,7 +18,13 @@ struct OptionScope {
 };
 
 /// Where an option goes besides `run`.
-enum Reach : std::uint8_t { run_only = 0, to_verify = 1, to_train = 2, to_impl = 4 };
+enum Reach : std::uint8_t {
+  run_only = 0,
+  to_verify = 1,
+  to_train = 2,
+  to_impl = 4,
+  since_version_2 = 8,  ///< of muonbench_kernel.h: an older kernel cannot know of it
+};
 
 using SettingValue = std::variant<bool, double, std::string>;
 using SettingValues = std::map<std::string, SettingValue>;
@@ -42,6 +48,10 @@ struct SweepOption {
   std::string_view axis_default{};  ///< only an axis has one
 
   [[nodiscard]] bool is_axis() const { return !axis_default.empty(); }
+  /// Each of its values counts, and not only the last.
+  [[nodiscard]] bool is_repeatable() const {
+    return value_name == "GLOB" || value_name == "NAME=VALUE";
+  }
 };
 
 /// In the order in which they are applied.
@@ -49,8 +59,6 @@ std::span<const SweepOption> sweep_options();
 
 /// The keys of a case's id: the settings that apply to it and are not at their defaults.
 std::map<std::string, std::string> changed_settings(const Case& c);
-/// The settings that an --impl is given by their own names.
-SettingValues impl_settings(const Case& c);
 /// A warning for each flag that applies to none of the cases, or whose value a later one replaced.
 /// Refuses an accuracy limit that applies to none, since the run would seem to have met it.
 std::vector<std::string> unused_flags(const Request& flags, std::span<const Case> cases);

@@ -77,15 +77,28 @@ std::vector<Case> parts_of(const Case& c) {
   return groups_of(c, std::numeric_limits<Index>::max()).front();
 }
 
+Case as_block(Case c, const Shape& shape) {
+  InputSource source = *c.input;
+  source.shape = shape;
+  source.split = {};
+  c.input = std::make_shared<const InputSource>(std::move(source));
+  return c;
+}
+
+std::vector<Case> block_cases(const Case& part) {
+  if (part.input->split.is_whole()) return {part};
+  std::vector<Case> cases;
+  for (const Shape& batch : batches_of(part.blocks(), part.shape().batch))
+    cases.push_back(as_block(part, batch));
+  return cases;
+}
+
 Case with_shape(Case c, const Shape& shape) {
   const NewtonSchulzSpec spec = c.newton_schulz();
   c.recurrence().transpose = spec.transpose;
   c.recurrence().variant = spec.variant;
   c.partition = {};
-  InputSource source = *c.input;
-  source.shape = shape;
-  c.input = std::make_shared<const InputSource>(std::move(source));
-  return c;
+  return as_block(std::move(c), shape);
 }
 
 }  // namespace muonbench

@@ -15,6 +15,11 @@ std::vector<Case> parts_of(const Case& c);
 /// A matrix is never cut, so one that is larger has a group to itself.
 std::vector<std::vector<Case>> groups_of(const Case& c, Index capacity);
 
+/// The same case on matrices of that shape, which are not split.
+Case as_block(Case c, const Shape& shape);
+/// A part's blocks as cases, one for each shape. They have plans and operation counts of their own.
+std::vector<Case> block_cases(const Case& part);
+
 /// The same recurrence, on one rank, on the first elements of the input taken as `shape`.
 Case with_shape(Case c, const Shape& shape);
 

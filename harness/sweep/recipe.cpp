@@ -11,12 +11,19 @@ Request settings_in(const DataFile& file) {
   const Suite recipe = parse_suite(file.text, file.path);
   if (recipe.sweeps.size() > 1)
     throw InputError("{}: a recipe has no [[sweep]]; pass this as --suite", file.path.string());
-  for (const char* key : {"kernel", "impl", "device", "shape", "input", "model", "recipe"}) {
-    if (const auto given = recipe.sweeps.front().find(key); given != recipe.sweeps.front().end())
-      throw InputError("{}: a recipe has only an optimizer's settings; put this in a suite",
-                       given->second.place);
+  const Request& settings = recipe.sweeps.front();
+  const auto refuse = [&](const char* key) {
+    throw InputError("{}: a recipe has only an optimizer's settings; put this in a suite",
+                     settings.at(key).place);
+  };
+  for (const char* key : {"impl", "device", "shape", "input", "model", "recipe"}) {
+    if (settings.contains(key)) refuse(key);
   }
-  return recipe.sweeps.front();
+  if (settings.contains("kernel")) {
+    const std::vector<Job> jobs = parse_sweep({{"kernel", settings.at("kernel")}}).jobs;
+    if (jobs.size() > 1 || !has<MatrixJob>(jobs.front())) refuse("kernel");
+  }
+  return settings;
 }
 
 // A recipe's rates apply to Muon only. An element-wise optimizer uses the recipe's `fallback-`
@@ -41,30 +48,41 @@ void adapt_to(const Job& job, const Request& flags, Request& recipe) {
 }  // namespace
 
 std::vector<Sweep> parse_sweeps(Request request) {
-  if (request.contains("recipe") || request.contains("model"))
-    request.try_emplace("kernel", OptionValue{{"muon"}, "--kernel"});
-  if (!request.contains("recipe")) return {parse_sweep(request)};
+  const OptionValue muon{{"muon"}, "--kernel"};
+  if (!request.contains("recipe")) {
+    if (request.contains("model")) request.try_emplace("kernel", muon);
+    return {parse_sweep(request)};
+  }
 
   const OptionValue recipes = request.at("recipe");
-  const std::vector<Job> chosen = parse_sweep({{"kernel", request.at("kernel")}}).jobs;
   std::vector<Sweep> sweeps;
   for (const std::string& name : items_of(recipes)) {
     if (name == "none") {
       Request plain = request;
       plain.erase("recipe");
+      plain.try_emplace("kernel", muon);
       sweeps.push_back(parse_sweep(plain));
       continue;
     }
     const DataFile file =
         in_context(recipes.place, [&] { return read_data_file("recipes", name, recipes.base); });
-    for (const Job& job : chosen) {
-      Request settings = settings_in(file);
+    Request recipe = settings_in(file);
+    const bool names_kernel = !recipe.try_emplace("kernel", muon).second;
+    const std::string own(kernel_name(parse_sweep({{"kernel", recipe.at("kernel")}}).jobs.front()));
+    const OptionValue& kernels = (request.contains("kernel") ? request : recipe).at("kernel");
+    for (const Job& job : parse_sweep({{"kernel", kernels}}).jobs) {
+      Request settings = recipe;
       adapt_to(job, request, settings);
       Request one = request;
       one.merge(settings);
       one["kernel"].values = {std::string(kernel_name(job))};
       one["recipe"].values = {name};
-      sweeps.emplace_back(parse_sweep(one)).settings.recipe = file.name;
+      Sweep& sweep = sweeps.emplace_back(parse_sweep(one));
+      sweep.settings.recipe = file.name;
+      if (names_kernel && has<MatrixJob>(job) && kernel_name(job) != own) {
+        sweep.notes.push_back(fmt::format("recipe {} is for {}, and --kernel {} overrides that",
+                                          file.name, own, kernel_name(job)));
+      }
     }
   }
   return sweeps;

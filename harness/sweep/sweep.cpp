@@ -27,6 +27,13 @@ void settle_models(const Request& request, Sweep& sweep) {
     }
     return;
   }
+  for (const Model& model : sweep.models) {
+    if (!model.is_checkpoint || sweep.settings.routing.split.kinds.empty()) continue;
+    sweep.notes.push_back(fmt::format(
+        "{} is not split: a checkpoint does not give the sizes for --split {}. Pass its "
+        "config.json, or the sizes as numbers",
+        model.name, sweep.settings.routing.split.text()));
+  }
   if (!request.contains("shape")) sweep.shapes.clear();
   for (const InputChoice& input : sweep.inputs) {
     const auto* distribution = std::get_if<Distribution>(&input);

@@ -70,7 +70,8 @@ OptimizerSettings Contender::settings(const Rates& rates) const {
               .normalisation = spec.normalisation,
               .variant = c.recurrence().variant,
               .transpose = c.recurrence().transpose,
-              .method = method_of(c.optimizer())};
+              .method = method_of(c.optimizer()),
+.restarts = spec.restarts};
   all.muon.hyperparameters.lr = rates.lr;
   // The optimizer applies the scale rule to each shape.
   all.muon.hyperparameters.scale = c.optimizer_job().hyperparameters.scale;
@@ -78,7 +79,9 @@ OptimizerSettings Contender::settings(const Rates& rates) const {
 }
 
 std::optional<Shape> Contender::muon_shape(const ModelTensor& tensor) const {
-  const RoutedModel routed = route({.tensors = {tensor}}, c.settings->routing);
+  RoutingRules rules = c.settings->routing;
+  rules.split = {};
+  const RoutedModel routed = route({.tensors = {tensor}}, rules);
   if (!c.is_matrix_optimizer() || routed.matrices.empty()) return std::nullopt;
   return routed.matrices.front();
 }

@@ -6,6 +6,7 @@
 #include "harness/support/interrupt.hpp"
 #include "kernels/buffer.hpp"
 #include "kernels/support/errors.hpp"
+#include "reference/rounding.hpp"
 
 namespace muonbench::train {
 namespace {
@@ -16,9 +17,10 @@ Parameters parameters_in(const Buffer& values, const Buffer& gradient, const Mlp
   for (std::size_t t = 0; const ModelTensor& tensor : mlp.model().tensors) {
     const Index offset = mlp.offset(t++);
     const std::optional<Shape> matrices = contender.muon_shape(tensor);
+    const Split& split = contender.c.settings->routing.split.sizes;
     (matrices ? parameters.muon : parameters.others)
         .push_back({tensor.name, matrices.value_or(fold(tensor.dims, Layout::automatic)),
-                    values.data<float>() + offset, gradient.data<float>() + offset});
+                    values.data<float>() + offset, gradient.data<float>() + offset, matrices && split.fits(matrices->rows) ? split : Split{}});
   }
   return parameters;
 }
@@ -50,7 +52,13 @@ Run Trainer::run(const Contender& contender, const Rates& rates, std::uint64_t s
   const Index bytes = std::ssize(values) * Index{sizeof(float)};
   const Buffer device_values(*device, bytes);
   const Buffer device_gradient(*device, bytes);
-  device->upload(device_values.data(), values.data(), bytes);
+  // The optimizer computes in fp32, so rounding what it reads and writes is a step in 16 bits.
+  const Storage type = contender.c.element_type();
+  const auto store = [&](std::vector<float>& array, const Buffer& to) {
+    for (float& x : array) x = static_cast<float>(reference::format_of(type).round(x));
+    device->upload(to.data(), array.data(), bytes);
+  };
+  store(values, device_values);
   const OptimizerSettings settings = contender.settings(rates);
   Optimizer optimizer(parameters_in(device_values, device_gradient, *mlp, contender), settings,
                       {device->info().kind, device->info().ordinal, device->native_stream()});
@@ -63,11 +71,12 @@ Run Trainer::run(const Contender& contender, const Rates& rates, std::uint64_t s
     for (int i = 0; i < settings.gradients.accumulate; ++i) {
       if (!std::isfinite(mlp->evaluate(values, data->batch(batch_size, random), gradient).loss))
         return false;
-      device->upload(device_gradient.data(), gradient.data(), bytes);
+      store(gradient, device_gradient);
       optimizer.add_micro_batch();
     }
     optimizer.step();
     device->download(values.data(), device_values.data(), bytes);
+    if (type != Storage::fp32) store(values, device_values);
     return true;
   };
   Run result{.seed = seed};

@@ -1,12 +1,14 @@
 #include "harness/verify/muon_judge.hpp"
 
 #include <cmath>
+#include <utility>
 
 #include <fmt/core.h>
 
 #include "harness/verify/hazards.hpp"
 #include "harness/verify/local_error.hpp"
-#include "harness/verify/nearest.hpp"
+#include "harness/verify/muon_alternatives.hpp"
+#include "harness/verify/muon_run.hpp"
 #include "harness/verify/prediction_trust.hpp"
 #include "harness/verify/response_test.hpp"
 #include "reference/muon.hpp"
@@ -32,40 +34,38 @@ constexpr Index few_rows = 4;
 // Each step's result may be this many times the orthogonal one before it counts as blown up.
 constexpr double blow_up = reference::blow_up_factor;
 
+// A verdict needs this share of the parameters to have no more slack than noise_limit allows.
+constexpr double least_decided_share = 0.1;
+
 using Values = std::vector<double>;
 
-MatrixJob& job_of(Case& c) { return std::get<MatrixJob>(c.job); }
+Hyperparameters& settings_of(Case& c) { return part<OptimizerJob>(c.job).hyperparameters; }
 
-void flip_nesterov(Case& c) {
-  job_of(c).hyperparameters.nesterov = !job_of(c).hyperparameters.nesterov;
-}
-
-void drop_last_step(Case& c) {
-  InputSource shorter = *c.input;
-  --shorter.iterations;
-  c.input = std::make_shared<const InputSource>(std::move(shorter));
+// An fp32 step rounds a parameter twice, by 2^-24: after the decay, and after the update. In 16
+// bits that bound would hide the update, so it is the roundings' RMS, which is under 0.85 u for two
+// that line up or are stochastic. The steps' errors may all line up.
+double parameter_rounding(Storage type, std::size_t steps, const Matrix& start, const Matrix& end) {
+  const reference::Format& format = reference::format_of(type);
+  const double size = std::max(norm(start.values), norm(end.values));
+  return static_cast<double>(steps) *
+         (std::max(0x1p-23, format.unit_roundoff) * size +
+          (type == Storage::fp16 ? format.smallest_spacing : 0) *
+              std::sqrt(static_cast<double>(start.values.size())));
 }
 
 class MuonJudge {
  public:
-  MuonJudge(const Case& c, const Input& input, const StepGradients& gradients,
-            const Outputs& outputs, Index matrix)
-      : c_(c),
-        outputs_(outputs),
-        matrix_(matrix),
-        model_{c.newton_schulz(), c.hyperparameters(), c.optimizer_job().state_type,
-               reference::formula_of(c.kernel_name()).rescale},
-        gradients_(gradients_of(gradients)),
-        start_(wide(input.values)),
-        result_(wide(outputs.result)),
-        path_(follow_muon(model_, start_, gradients_,
+  explicit MuonJudge(const MuonRun& run)
+      : run_(run),
+        c_(run.c),
+        start_(run.start),
+        model_(muon_model_of(c_)),
+        path_(follow_muon(model_, start_, run.gradients,
                           {.observe = std::bind_front(&MuonJudge::observe, this)})),
-        exact_(path_.parameters(start_, model_.hyperparameters)),
-        residual_(minus(result_.values, exact_.values)),
+        exact_(path_.parameters(model_.hyperparameters)),
+        residual_(beyond_slack(run.result, exact_)),
         step_size_(model_.hyperparameters.lr * model_.hyperparameters.scale),
-        // Each step rounds a parameter twice, by 2^-24: after the decay, and after the update.
-        rounding_(0x1p-23 * static_cast<double>(gradients_.size()) *
-                  std::max(norm(start_.values), norm(exact_.values))) {}
+        rounding_(parameter_rounding(model_.parameter_type, steps(), start_, exact_)) {}
 
   [[nodiscard]] Verdict verdict() const {
     Verdict verdict = observed_;
@@ -104,7 +104,9 @@ class MuonJudge {
       verdict.warn("noise_dominated", cause + "; use a larger --lr");
       if (!ours) verdict.worsen(Status::unverified, cause);
     }
-    if (!outputs_.state.empty()) check_momentum(verdict);
+    if (!path_.slack.values.empty()) note_slack(verdict);
+    if (!run_.momentum.values.empty()) check_momentum(verdict);
+    if (!run_.variance.empty()) check_variance(verdict);
     return verdict;
   }
 
@@ -115,21 +117,55 @@ class MuonJudge {
       verdict.worsen(Status::unverified, cause + ", so a fault could hide");
   }
 
+  [[nodiscard]] std::size_t steps() const { return run_.gradients.size(); }
+
+  // a - b, less the slack of each parameter.
+  [[nodiscard]] Values beyond_slack(const Matrix& a, const Matrix& b) const {
+    Values difference = minus(a.values, b.values);
+    for (std::size_t i = 0; const double slack : path_.slack.values) {
+      double& entry = difference[i++];
+      entry -= std::clamp(entry, -slack, slack);
+    }
+    return difference;
+  }
+  // The exact parameters, but for the error that their slack does not cover.
+  [[nodiscard]] Matrix without_slack(Matrix parameters) const {
+    if (!path_.slack.values.empty())
+      parameters.values = minus(exact_.values, beyond_slack(parameters, exact_), -1);
+    return parameters;
+  }
+
+  void note_slack(Verdict& verdict) const {
+    const Values& slack = path_.slack.values;
+    const auto count = static_cast<double>(slack.size());
+    verdict.slack = {norm(slack) / std::sqrt(count), std::ranges::max(slack)};
+    const double small = noise_limit * move() / std::sqrt(count);
+    const auto decided = std::ranges::count_if(slack, [&](double one) { return one <= small; });
+    if (verdict.status == Status::pass &&
+        static_cast<double>(decided) < least_decided_share * count)
+      note_noise("for nearly every parameter, rounding could have turned a step either way", verdict);
+  }
+
   // After a single step the parameters show Newton-Schulz's result: (kept p0 - p) / (lr scale).
   void test_response_of(const Evidence& exact) {
     const Hyperparameters& h = model_.hyperparameters;
     const double lr = h.lr * reference::lr_share(h.schedule, 1);
+    if (!model_.is_linear() || h.renormalize) {
+      return observed_.warn("response_not_judged",
+                            "the parameters do not show the response of Newton-Schulz where its "
+                            "result is rescaled or the decay is cautious; test it with --kernel ns");
+    }
     // The parameters' own rounding must stay well below that of 16 bits.
-    if (gradients_.size() > 1 ||
+    if (steps() > 1 || model_.parameter_type != Storage::fp32 ||
         !(0x1p-24 * norm(start_.values) < 1e-5 * lr * h.scale * norm(exact.exact.values))) {
       return observed_.warn("response_not_judged",
-                            "Muon's response is judged only with --iterations 1, and a rate at "
+                            "Muon's response is judged only with --iterations 1, fp32 parameters and a rate at "
                             "which the update is well above the parameters' rounding");
     }
     Matrix taken = start_;
-    const double kept = h.decay == Decay::coupled ? 1 : 1 - lr * h.weight_decay;
+    const double kept = 1 - h.weight_decay * reference::decay_per_unit(h, lr / h.lr);
     for (std::size_t i = 0; i < taken.values.size(); ++i)
-      taken.values[i] = (kept * start_.values[i] - result_.values[i]) / (lr * h.scale);
+      taken.values[i] = (kept * start_.values[i] - run_.result.values[i]) / (lr * h.scale);
     if (!std::isfinite(norm(taken.values))) return;
     const Storage type = storage_of(c_.dtype);
     response_finding_ = test_response(
@@ -153,6 +189,12 @@ class MuonJudge {
     if (step == 1 && c_.settings->tests_response) test_response_of(evidence);
     double& worst = observed_.accuracy.method_error;
     worst = std::fmax(worst, truth.measure(exact, unseen).method_error);
+    if (std::cmp_equal(step, steps()) && !run_.last_orthogonal.values.empty()) {
+      // The errors of arithmetic become the parameters' own.
+      const double method_error = worst;
+      observed_.accuracy = truth.measure(exact, run_.last_orthogonal);
+      observed_.accuracy.method_error = method_error;
+    }
     if (divergence_.empty() || exact_result_blows_up(evidence)) {
       const std::string when =
           exact_result_blows_up(evidence) ? fmt::format("at step {}, ", step) : "";
@@ -160,25 +202,12 @@ class MuonJudge {
     }
   }
 
-  [[nodiscard]] Index size() const { return c_.shape().matrix_elements(); }
-  [[nodiscard]] bool is_tall() const { return c_.shape().rows > c_.shape().cols; }
-  [[nodiscard]] Matrix wide(const std::vector<float>& all) const {
-    return Matrix::from(stretch_of(all, matrix_ * size(), size()), c_.shape().rows, c_.shape().cols,
-                        is_tall());
-  }
-  [[nodiscard]] std::vector<std::vector<float>> gradients_of(const StepGradients& all) const {
-    std::vector<std::vector<float>> gradients(c_.input->iterations);
-    for (int step = 0; std::vector<float>& one : gradients)
-      one = all.exact(step++, matrix_ * size(), size());
-    return gradients;
-  }
-
   [[nodiscard]] double move() const { return step_size_ * norm(path_.direction.values); }
   // Of steps that are all orthogonal, with a norm of sqrt(rows), and all the same way.
   [[nodiscard]] double largest_move() const {
-    const double steps =
-        static_cast<double>(gradients_.size()) * std::sqrt(static_cast<double>(start_.rows));
-    return std::max(move(), step_size_ * steps) + rounding_;
+    const double orthogonal =
+        static_cast<double>(steps()) * std::sqrt(static_cast<double>(start_.rows));
+    return std::max(move(), step_size_ * orthogonal) + rounding_;
   }
   [[nodiscard]] double typical_error() const {
     return step_size_ * path_.typical_error + rounding_;
@@ -192,82 +221,82 @@ class MuonJudge {
     return 1 - step_size_ * dot(residual_, path_.direction.values) / (move() * move());
   }
 
-  // The weight decay that the result shows, and whether that is another than the claimed one. Its
-  // effect is usually far smaller than the noise, but it lies along p0, and the noise does not. In
-  // one of n directions, independent noise leaves 1/sqrt(n) of its norm, and 8 times that is beyond
-  // chance. An error of gain lies along the update, so the part of p0 along that is left out.
-  [[nodiscard]] std::pair<double, bool> measured_decay() const {
+  // How many times `vector` the error holds, and whether that is beyond chance. In one of n
+  // directions, independent noise leaves 1/sqrt(n) of its norm, and 8 times that is beyond chance.
+  // An error of gain lies along the update, so the part of the vector along that is left out.
+  [[nodiscard]] std::pair<double, bool> error_along(const Values& vector) const {
     const Values& direction = path_.direction.values;
-    const double overlap = dot(start_.values, direction) / norm(direction);
-    const Values across = minus(start_.values, direction, overlap / norm(direction));
+    const double overlap = dot(vector, direction) / norm(direction);
+    const Values across = minus(vector, direction, overlap / norm(direction));
     const double found = dot(residual_, across) / norm(across);
     const double white = norm(residual_) / std::sqrt(static_cast<double>(residual_.size()));
-    const double coherent = gain_allowance() * std::fabs(overlap) / norm(start_.values);
-    const double kept = path_.kept + found / norm(across);
-    return {(1 - std::pow(kept, 1 / static_cast<double>(gradients_.size()))) /
-                model_.hyperparameters.lr,
-            std::fabs(found) > 8 * white + coherent + rounding_};
+    const double coherent = gain_allowance() * std::fabs(overlap) / norm(vector);
+    return {found / norm(across), std::fabs(found) > 8 * white + coherent + rounding_};
+  }
+
+  // The weight decay that the result shows, and whether that is another than the claimed one. Its
+  // effect is usually far smaller than the noise, but it lies along p0, and the noise does not. A
+  // cautious one lies along the part of p0 that it took.
+  [[nodiscard]] std::pair<double, bool> measured_decay() const {
+    const Hyperparameters& h = model_.hyperparameters;
+    const auto [extra, is_other] = error_along(start_.values);
+    if (h.decay == Decay::cautious && h.weight_decay != 0) {
+      const auto [more, takes_other] = error_along(minus(path_.decayed.values, start_.values));
+      return {h.weight_decay * (1 + more), is_other || takes_other};
+    }
+    const double rate = 1 - std::pow(path_.kept + extra, 1 / static_cast<double>(steps()));
+    return {rate / (h.decay == Decay::coupled ? h.lr : reference::decay_per_unit(h)), is_other};
   }
 
   [[nodiscard]] Explanation decay_explanation() const {
     auto [decay, is_other] = measured_decay();
     if (!is_other || !std::isfinite(decay)) return {};
     const bool is_missing = std::fabs(decay) < 0.3 * model_.hyperparameters.weight_decay;
-    return {is_missing ? "muon without weight decay"
-                       : fmt::format("muon with a weight decay of about {:.2g}", decay),
-            as_case([value = is_missing ? 0 : decay](Case& c) {
-              job_of(c).hyperparameters.weight_decay = value;
-            })};
+    return {is_missing ? fmt::format("{} without weight decay", c_.kernel_name())
+                       : fmt::format("{} with a weight decay of about {:.2g}", c_.kernel_name(), decay),
+            as_case([value = is_missing ? 0 : decay](Case& c) { settings_of(c).weight_decay = value; })};
   }
 
-  void offer_models(Nearest& nearest) const {
-    const auto offer = [&](const MuonModel& model, std::size_t steps, std::string text,
-                           Restatement restatement) {
-      const MuonPath path = follow_muon(model, start_, std::span(gradients_).first(steps));
-      nearest.offer(
-          norm(minus(result_.values, path.parameters(start_, model.hyperparameters).values)),
-          std::move(text), std::move(restatement));
-    };
-    const std::size_t steps = gradients_.size();
-    MuonModel other = model_;
-    other.hyperparameters.nesterov = !other.hyperparameters.nesterov;
-    offer(other, steps,
-          other.hyperparameters.nesterov ? "muon with --nesterov" : "muon with --no-nesterov",
-          as_case(flip_nesterov));
-    offer(model_, steps - 1, fmt::format("muon after {} steps, not {}", steps - 1, steps),
-          as_case(drop_last_step));
+  // With the claimed method's slack, so that no other seems near only by having more.
+  [[nodiscard]] double distance_to(const Matrix& parameters) const {
+    return norm(beyond_slack(run_.result, parameters));
+  }
 
-    other = model_;
-    const auto offer_schedule = [&](const CoefficientSet& set, int count) {
-      const auto schedule = set.schedule(count, set.extend);
-      if (!schedule || *schedule == model_.newton_schulz.schedule) return;
-      other.newton_schulz.schedule = *schedule;
-      offer(other, steps, fmt::format("muon with {} steps of {}", count, set.name),
-            as_schedule(*schedule));
-    };
-    for (const int count : {std::max(0, c_.steps() - 1), c_.steps() + 1})
-      offer_schedule(c_.coeffs(), count);
-    for (const CoefficientSet& set : coefficient_sets().first(3)) offer_schedule(set, c_.steps());
+  void offer_methods(Nearest& nearest) const {
+    for (auto& [text, restatement] : muon_alternatives(c_)) {
+      Case other = c_;
+      std::vector<float> no_result;
+      restatement(other, no_result);
+      const MuonModel model = muon_model_of(other);
+      const MuonPath path =
+          follow_muon(model, start_, std::span(run_.gradients).first(other.input->iterations),
+                      {.predicts = false});
+      nearest.offer(distance_to(path.parameters(model.hyperparameters)), std::move(text),
+                    std::move(restatement));
+    }
   }
 
   void offer_scales(Nearest& nearest) const {
-    const auto offer = [&](double factor, std::string text) {
+    const auto offer = [&](double factor, const std::string& difference, Restatement restatement) {
       Hyperparameters h = model_.hyperparameters;
       h.scale *= factor;
-      nearest.offer(norm(minus(result_.values, path_.parameters(start_, h).values)),
-                    std::move(text),
-                    as_case([factor](Case& c) { job_of(c).hyperparameters.scale *= factor; }));
+      nearest.offer(distance_to(path_.parameters(h)),
+                    fmt::format("{} with {}", c_.kernel_name(), difference), std::move(restatement));
     };
-    for (const auto& [name, rule] : scale_names)
-      offer(scale_factor(rule, c_.shape()) / model_.hyperparameters.scale,
-            fmt::format("muon with --scale {}", name));
-    offer(gain(), fmt::format("muon with its update scaled by {:.4g}", gain()));
+    const Shape weight = as_out_in(c_.shape(), c_.input->weights);
+    const double own = scale_factor(std::get<MatrixJob>(c_.job).scale, weight);
+    for (const auto& [name, rule] : scale_names) {
+      offer(scale_factor(rule, weight) / own, fmt::format("--scale {}", name),
+            as_case([other = rule](Case& c) { std::get<MatrixJob>(c.job).scale = other; }));
+    }
+    offer(gain(), fmt::format("its update scaled by {:.4g}", gain()),
+          as_case([factor = gain()](Case& c) { settings_of(c).scale *= factor; }));
   }
 
   [[nodiscard]] Matrix emulated(int seed, reference::RoundingStyle style) const {
-    return follow_muon(model_, start_, gradients_,
-                       {.emulation_seed = seed * (max_steps + 1), .style = style})
-        .parameters(start_, model_.hyperparameters);
+    return without_slack(follow_muon(model_, start_, run_.gradients,
+                                     {.emulation_seed = seed * (max_steps + 1), .style = style})
+                             .parameters(model_.hyperparameters));
   }
 
   [[nodiscard]] EmulatedError emulated_error() const {
@@ -286,7 +315,7 @@ class MuonJudge {
     const double limit = c_.settings->limits.error_ratio.value_or(default_ratio_limit);
     const double error = norm(residual_);
     if (error <= rounding_) return;
-    const LocalError local = examine_places({result_, exact_, is_tall(), move(), typical_error()},
+    const LocalError local = examine_places({without_slack(run_.result), exact_, run_.is_tall(), move(), typical_error()},
                                             std::bind_front(&MuonJudge::emulated, this));
 
     std::string reason = local.finding;
@@ -311,7 +340,7 @@ class MuonJudge {
 
     Nearest nearest(error);
     if (!reason.empty()) offer_scales(nearest);
-    offer_models(nearest);
+    offer_methods(nearest);
     if (reason.empty() && !nearest.explanation()) return;
     if (outgrows_prediction(error, typical_error(), c_.implementation->is_ours(), emulated_error()))
       return note_noise("the steps amplify rounding too much here for its effect to be predicted",
@@ -342,15 +371,15 @@ class MuonJudge {
     const double pulled_error = pulls ? h.weight_decay * error_so_far : 0;
     double allowed = 0;
     double largest = 0;
-    for (const std::span<const float> g : gradients_) {
+    for (const std::span<const float> g : run_.gradients) {
       const double size = norm(Values(g.begin(), g.end()));
       largest += share * size;
       allowed += share * pulled_error +
                  share * (size + pulled) * (format.unit_roundoff + 0x1p-22) *
-                     static_cast<double>(gradients_.size()) +
+                     static_cast<double>(steps()) +
                  format.smallest_spacing * std::sqrt(static_cast<double>(g.size()));
     }
-    const double error = norm(minus(wide(outputs_.state.front()).values, path_.momentum.values));
+    const double error = norm(minus(run_.momentum.values, path_.momentum.values));
     if (!std::isfinite(error) && largest > format.max) {
       return verdict.worsen(Status::diverged,
                             "the momentum overflows, as a right kernel's may on this input; use a "
@@ -366,19 +395,29 @@ class MuonJudge {
     }
   }
 
+  void check_variance(Verdict& verdict) const {
+    if (verdict.status != Status::pass ||
+        std::ranges::count(verdict.warnings, "noise_dominated", &Warning::word) > 0)
+      return;
+    const double error = norm(minus({run_.variance.begin(), run_.variance.end()}, path_.variance));
+    if (!(error <= path_.variance_slack)) {
+      verdict.worsen(Status::fail,
+                     fmt::format("the second moment differs from the fp64 reference by {:.3g}, and "
+                                 "rounding allows {:.3g}",
+                                 error, path_.variance_slack));
+    }
+  }
+
+  const MuonRun& run_;
   const Case& c_;
-  const Outputs& outputs_;
-  Index matrix_;
+  const Matrix& start_;
   MuonModel model_;
-  Verdict observed_{.verified_matrices = 1, .judged = true};
+  Verdict observed_{.judged = true};
   std::string divergence_;  ///< its cause, if the result should turn out to have blown up
   std::string response_finding_;
-  std::vector<std::vector<float>> gradients_;
-  Matrix start_;
-  Matrix result_;
   MuonPath path_;
   Matrix exact_;
-  Values residual_;
+  Values residual_;  ///< the result's error, beyond each parameter's slack
   double step_size_;
   double rounding_;  ///< of the parameters themselves
 };
@@ -387,7 +426,13 @@ class MuonJudge {
 
 Verdict judge_muon(const Case& c, const Input& input, const StepGradients& gradients,
                    const Outputs& outputs, Index matrix) {
-  return MuonJudge(c, input, gradients, outputs, matrix).verdict();
+  Verdict verdict{.verified_matrices = 1};
+  int block = 0;
+  for_each_block(c, input, gradients, outputs, matrix, [&](const MuonRun& run) {
+    verdict.merge(MuonJudge(run).verdict(),
+                  c.input->split.is_whole() ? "" : fmt::format("block {}: ", block++));
+  });
+  return verdict;
 }
 
 }  // namespace muonbench

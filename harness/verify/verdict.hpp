@@ -60,6 +60,11 @@ struct Verdict {
   bool judged = false;  ///< it was compared with the reference
   StepErrors by_step{};
   Response response{};
+  /// Of the parameters' slack, for a rule that rounding can turn either way. See slack.hpp.
+  struct {
+    double rms = 0;
+    double largest = 0;
+  } slack{};
 
   /// Keeps the worse status, and the first reason for it.
   void worsen(Status new_status, std::string new_reason);
@@ -74,6 +79,8 @@ struct Outputs {
   std::vector<float> result;                ///< the orthogonalised matrices, or the last parameters
   std::vector<std::vector<float>> state{};  ///< empty where it cannot be seen
   std::string fault{};                      ///< something wrong that was seen on the way
+  /// What Newton-Schulz gave in the last step of our own Muon, laid out like the parameters.
+  std::vector<float> last_orthogonal{};
 };
 
 }  // namespace muonbench

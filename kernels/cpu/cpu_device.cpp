@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "kernels/cpu/cache_lines.hpp"
+#include "kernels/cpu/lanes.hpp"
 #include "kernels/cpu/multiply.hpp"
 #include "kernels/cpu/parallel.hpp"
 #include "kernels/cpu/scaling.hpp"
@@ -85,6 +86,8 @@ class CpuDevice final : public Device {
   void convert(const Conversion& conversion) override { cpu::convert(conversion); }
   void update(const Update& update) override { cpu::update(update); }
   void advance_momentum(const MomentumPass& pass) override { cpu::advance_momentum(pass); }
+  void sum_lanes(const LaneSums& sums) override { cpu::sum_lanes(sums); }
+  void scale_lanes(const LaneScaling& scaling) override { cpu::scale_lanes(scaling); }
   void sum_gradient_squares(const TensorChunks& chunks, double* squares) override {
     cpu::sum_gradient_squares(chunks, squares);
   }

@@ -42,11 +42,33 @@ MUONBENCH_VECTORISED void widen(const T* from, Index count, float* to) {
   for (Index i = 0; i < count; ++i) to[i] = static_cast<float>(from[i]);
 }
 
-// Widening a chunk in the cache spares each rule a copy of its loop for each type of direction.
-const float* directions_of(const UpdateTensors& chunk, float* room) {
-  if (chunk.direction_type == Storage::fp32) return static_cast<const float*>(chunk.direction);
+// Goes through a chunk a row at a time.
+template <class T>
+MUONBENCH_VECTORISED void widen_and_scale(const T* from, Index count, const LaneFactors& lanes,
+                                          float* to) {
+  const Index start = lanes.position_of(from, sizeof(T));
+  for (Index done = 0, length = 0; done < count; done += length) {
+    const Index col = (start + done) % lanes.cols;
+    const double* factors = lanes.of_row((start + done) / lanes.cols);
+    length = std::min(count - done, lanes.cols - col);
+    if (lanes.of_columns) {
+      for (Index i = 0; i < length; ++i)
+        to[done + i] = static_cast<float>(factors[col + i] * static_cast<float>(from[done + i]));
+    } else {
+      for (Index i = 0; i < length; ++i)
+        to[done + i] = static_cast<float>(*factors * static_cast<float>(from[done + i]));
+    }
+  }
+}
+
+// Preparing a chunk in the cache spares each rule a copy of its loop for each kind of direction.
+const float* directions_of(const UpdateTensors& chunk, const LaneFactors& lanes, float* room) {
+  if (chunk.direction_type == Storage::fp32 && lanes.values == nullptr)
+    return static_cast<const float*>(chunk.direction);
   Elements::with(chunk.direction_type, [&]<class T>(Tag<T>) {
-    widen(static_cast<const T*>(chunk.direction), chunk.count, room);
+    const auto* from = static_cast<const T*>(chunk.direction);
+    lanes.values == nullptr ? widen(from, chunk.count, room)
+                            : widen_and_scale(from, chunk.count, lanes, room);
   });
   return room;
 }
@@ -57,7 +79,7 @@ void step(const Rule& rule, const Update& job) {
                                                                     Index) {
     if constexpr (reads_direction<Rule>) {
       std::array<float, TensorChunks::longest> room;
-      step_chunk<Param, State>(rule, chunk, directions_of(chunk, room.data()), 1);
+      step_chunk<Param, State>(rule, chunk, directions_of(chunk, job.lanes, room.data()), 1);
     } else {
       step_chunk<Param, State>(rule, chunk, static_cast<const Param*>(chunk.grad), scale);
     }
@@ -72,17 +94,17 @@ void step(const Rule& rule, const Update& job) {
   });
 }
 
-template <class State, bool reads_parameters>
+template <class Param, class State, bool reads_parameters>
 MUONBENCH_VECTORISED void advance_chunk(const Momentum momentum, const UpdateTensors chunk,
                                         float grad_scale) {
-  const auto* params = static_cast<const float*>(chunk.param);
-  const auto* grads = static_cast<const float*>(chunk.grad);
+  const auto* params = static_cast<const Param*>(chunk.param);
+  const auto* grads = static_cast<const Param*>(chunk.grad);
   auto* ms = static_cast<State*>(chunk.first_state);
   auto* directions = static_cast<float*>(chunk.direction);
 #pragma GCC ivdep
   for (Index i = 0; i < chunk.count; ++i) {
     auto m = static_cast<float>(ms[i]);
-    directions[i] = momentum(reads_parameters ? params[i] : 0, grad_scale * grads[i], m);
+    directions[i] = momentum(reads_parameters ? static_cast<float>(params[i]) : 0, grad_scale * static_cast<float>(grads[i]), m);
     ms[i] = State(m);
   }
 }
@@ -105,9 +127,9 @@ void update(const Update& update) {
 void advance_momentum(const MomentumPass& pass) {
   if (pass.step.starts_step) ++pass.step.clock->step;
   const Momentum momentum(pass.hyperparameters, *pass.step.clock);
-  Elements::with(pass.chunks.state_type, [&]<class State>(Tag<State>) {
+  Elements::with(pass.chunks.type, pass.chunks.state_type, [&]<class Param, class State>(Tag<Param>, Tag<State>) {
     const auto advance =
-        momentum.reads_parameters() ? advance_chunk<State, true> : advance_chunk<State, false>;
+        momentum.reads_parameters() ? advance_chunk<Param, State, true> : advance_chunk<Param, State, false>;
     for_each_chunk(pass.chunks, [&](const UpdateTensors& chunk, Index i) {
       advance(momentum, chunk, factor_in(pass.step.grad_scale));
       pass.squares[i] = sum_of_squares(static_cast<const float*>(chunk.direction), chunk.count);

@@ -1,7 +1,8 @@
 # The CUDA back end is a module that the program loads only when it is wanted: linking cuBLASLt
 # would slow every start, and stop the program where the toolkit is absent.
 set(host_sources bands.cpp cuda_device.cpp gemm.cpp module.cpp nvml.cpp seam.cpp)
-set(gpu_sources convert.cu hold.cu mirror.cu momentum.cu reduce.cu tiles.cu triangle.cu update.cu)
+set(gpu_sources convert.cu hold.cu lanes.cu mirror.cu momentum.cu reduce.cu tiles.cu triangle.cu
+  update.cu)
 
 set_source_files_properties(seam.cpp PROPERTIES
   COMPILE_DEFINITIONS MUONBENCH_SEAM_ID="${MUONBENCH_SEAM_ID}")

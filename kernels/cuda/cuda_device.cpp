@@ -157,6 +157,14 @@ class CudaDevice final : public Device {
     const Range range("momentum");
     cuda::advance_momentum(queue(), pass);
   }
+  void sum_lanes(const LaneSums& sums) override {
+    const Range range("lane norms");
+    cuda::sum_lanes(queue(), sums);
+  }
+  void scale_lanes(const LaneScaling& scaling) override {
+    const Range range("lane factors");
+    cuda::scale_lanes(queue(), scaling);
+  }
   void sum_gradient_squares(const TensorChunks& chunks, double* squares) override {
     const Range range("gradient norm");
     cuda::sum_gradient_squares(queue(), chunks, squares);

@@ -10,6 +10,8 @@ void reduce(const Queue& queue, const Reduction& reduction);
 void convert(const Queue& queue, const Conversion& conversion);
 void update(const Queue& queue, const Update& update);
 void advance_momentum(const Queue& queue, const MomentumPass& pass);
+void sum_lanes(const Queue& queue, const LaneSums& sums);
+void scale_lanes(const Queue& queue, const LaneScaling& scaling);
 void sum_gradient_squares(const Queue& queue, const TensorChunks& chunks, double* squares);
 
 /// Copies the lower triangle of each square matrix over the upper.

@@ -7,22 +7,22 @@
 namespace muonbench::cuda {
 namespace {
 
-template <class State, class Direction, int width>
+template <class Param, class State, class Direction, int width>
 __device__ double advance_pack(const Prepared<Momentum>& prepared, const UpdateTensors& chunk,
                                Index pack) {
   using Directions = Pack<Direction, width>;
-  using Floats = Pack<float, width>;
+  using Params = Pack<Param, width>;
   using States = Pack<State, width>;
-  const Floats grads = static_cast<const Floats*>(chunk.grad)[pack];
+  const Params grads = static_cast<const Params*>(chunk.grad)[pack];
   States ms = static_cast<const States*>(chunk.first_state)[pack];
-  Floats params{};
-  if (prepared.rule.reads_parameters()) params = static_cast<const Floats*>(chunk.param)[pack];
+  Params params{};
+  if (prepared.rule.reads_parameters()) params = static_cast<const Params*>(chunk.param)[pack];
 
   Directions directions{};
   for (int i = 0; i < width; ++i) {
     auto m = static_cast<float>(ms.values[i]);
     directions.values[i] =
-        Direction(prepared.rule(params.values[i], prepared.grad_scale * grads.values[i], m));
+        Direction(prepared.rule(static_cast<float>(params.values[i]), prepared.grad_scale * static_cast<float>(grads.values[i]), m));
     ms.values[i] = State(m);
   }
   static_cast<States*>(chunk.first_state)[pack] = ms;
@@ -30,17 +30,17 @@ __device__ double advance_pack(const Prepared<Momentum>& prepared, const UpdateT
   return sum_of_squares(directions);
 }
 
-template <class State>
+template <class Param, class State>
 __global__ void advance_chunks(const Prepared<Momentum>* in_memory, const UpdateTensors* chunks,
                                double* squares) {
   const Prepared<Momentum> prepared = *in_memory;
   const UpdateTensors chunk = chunks[blockIdx.x];
   double sum = 0;
-  walk<pack_width<float, State>>(chunk, threadIdx.x, blockDim.x, [&](auto width, Index i) {
+  walk<pack_width<Param, State>>(chunk, threadIdx.x, blockDim.x, [&](auto width, Index i) {
     constexpr int count = decltype(width)::value;
     sum += chunk.direction_type == Storage::bf16
-               ? advance_pack<State, __nv_bfloat16, count>(prepared, chunk, i)
-               : advance_pack<State, float, count>(prepared, chunk, i);
+               ? advance_pack<Param, State, __nv_bfloat16, count>(prepared, chunk, i)
+               : advance_pack<Param, State, float, count>(prepared, chunk, i);
   });
   sum = block_sum(sum);
   if (threadIdx.x == 0) squares[blockIdx.x] = sum;
@@ -62,8 +62,8 @@ __global__ void square_gradients(const UpdateTensors* chunks, double* squares) {
 
 void advance_momentum(const Queue& queue, const MomentumPass& pass) {
   const auto* prepared = prepare<Momentum>(queue, pass.hyperparameters, pass.step);
-  Elements::with(pass.chunks.state_type, [&]<class State>(Tag<State>) {
-    launch(queue, advance_chunks<State>, static_cast<unsigned>(pass.chunks.count), block_size,
+  Elements::with(pass.chunks.type, pass.chunks.state_type, [&]<class Param, class State>(Tag<Param>, Tag<State>) {
+    launch(queue, advance_chunks<Param, State>, static_cast<unsigned>(pass.chunks.count), block_size,
            prepared, pass.chunks.list, pass.squares);
   });
 }

@@ -31,9 +31,28 @@ __device__ Pack<float, width> load_gradients(const UpdateTensors& tensors, Index
   }
 }
 
+// A pack can span rows.
+template <int width>
+__device__ void scale_by_lanes(const LaneFactors& lanes, const UpdateTensors& tensors, Index pack,
+                               Pack<float, width>& directions) {
+  const Index bytes = tensors.direction_type == Storage::fp32 ? 4 : 2;
+  const Index position = lanes.position_of(tensors.direction, bytes) + pack * width;
+  Index row = position / lanes.cols;
+  Index col = position - row * lanes.cols;
+  const double* factors = lanes.of_row(row);
+  for (int i = 0; i < width; ++i, ++col) {
+    if (col == lanes.cols) {
+      col = 0;
+      factors = lanes.of_row(++row);
+    }
+    directions.values[i] =
+        static_cast<float>(factors[lanes.of_columns ? col : 0] * directions.values[i]);
+  }
+}
+
 template <class Param, class State, int width, class Rule>
 __device__ void step_pack(const Prepared<Rule>& prepared, const UpdateTensors& tensors,
-                          Index pack) {
+                          const LaneFactors& lanes, Index pack) {
   using Params = Pack<Param, width>;
   using States = Pack<State, width>;
   constexpr bool has_first = Rule::state_count >= 1;
@@ -44,7 +63,10 @@ __device__ void step_pack(const Prepared<Rule>& prepared, const UpdateTensors& t
   States vs{};
   if constexpr (has_first) ms = static_cast<const States*>(tensors.first_state)[pack];
   if constexpr (has_second) vs = static_cast<const States*>(tensors.second_state)[pack];
-  const auto grads = load_gradients<Rule, Param, width>(tensors, pack);
+  auto grads = load_gradients<Rule, Param, width>(tensors, pack);
+  if constexpr (reads_direction<Rule>) {
+    if (lanes.values != nullptr) scale_by_lanes(lanes, tensors, pack, grads);
+  }
   for (int i = 0; i < width; ++i) {
     auto p = static_cast<float>(params.values[i]);
     auto m = static_cast<float>(ms.values[i]);
@@ -62,14 +84,14 @@ __device__ void step_pack(const Prepared<Rule>& prepared, const UpdateTensors& t
 // With chunks each block takes one. Without, the whole grid shares `whole`.
 template <class Rule, class Param, class State>
 __global__ void step_elements(const Prepared<Rule>* in_memory, UpdateTensors whole,
-                              const UpdateTensors* chunks) {
+                              const UpdateTensors* chunks, LaneFactors lanes) {
   const Prepared<Rule> prepared = *in_memory;
   const bool alone = chunks != nullptr;
   const UpdateTensors tensors = alone ? chunks[blockIdx.x] : whole;
   walk<pack_width<Param, State>>(
       tensors, alone ? Index{threadIdx.x} : thread_in_grid(),
       alone ? Index{blockDim.x} : threads_in_grid(), [&](auto width, Index i) {
-        step_pack<Param, State, decltype(width)::value>(prepared, tensors, i);
+        step_pack<Param, State, decltype(width)::value>(prepared, tensors, lanes, i);
       });
 }
 
@@ -80,7 +102,7 @@ void step(const Queue& queue, const Update& job) {
   const unsigned blocks = job.chunks.count > 0 ? static_cast<unsigned>(job.chunks.count)
                                                : grid_for(queue, ceil_div(packs, block_size));
   launch(queue, step_elements<Rule, Param, State>, blocks, block_size, prepared, job.tensors,
-         job.chunks.list);
+         job.chunks.list, job.lanes);
 }
 
 template <class Rule>

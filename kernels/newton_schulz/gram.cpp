@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <span>
 #include <utility>
 
@@ -9,9 +10,17 @@
 namespace muonbench {
 namespace {
 
-// Rounding gives R negative eigenvalues, which grow, so R is rebuilt from X every two steps.
-// A last odd step joins the run before it.
-std::size_t run_length(std::size_t steps_left) { return steps_left <= 3 ? steps_left : 2; }
+// Rounding gives R negative eigenvalues, which grow, so R is rebuilt from X where the spec says, or
+// else every two steps. A last odd step joins the run before it.
+std::size_t run_length(const NewtonSchulzSpec& spec, std::size_t steps_left) {
+  if (!spec.restarts) return steps_left <= 3 ? steps_left : 2;
+  const std::size_t first = spec.schedule.size() - steps_left + 1;
+  std::size_t length = steps_left;
+  for (const std::size_t step : *spec.restarts) {
+    if (step > first) length = std::min(length, step - first);
+  }
+  return length;
+}
 
 // Returns Q, given R in `pass.gram`.
 View accumulate(const Pass& pass, std::span<const Coefficients> steps) {
@@ -58,7 +67,7 @@ void iterate_gram(Pass& pass, bool have_gram) {
     if (!std::exchange(have_gram, false)) {
       pass.multiply(Role::gram, {.out = pass.gram, .left = pass.x, .right = pass.x.transposed()});
     }
-    const std::size_t length = run_length(steps.size());
+    const std::size_t length = run_length(*pass.spec, steps.size());
     const View q = accumulate(pass, steps.first(length));
     pass.multiply(Role::update, {.out = pass.next, .left = q, .right = pass.x});
     std::swap(pass.x, pass.next);
@@ -67,9 +76,9 @@ void iterate_gram(Pass& pass, bool have_gram) {
   }
 }
 
-Index gram_update_count(const Schedule& schedule) {
+Index gram_update_count(const NewtonSchulzSpec& spec) {
   Index count = 0;
-  for (std::size_t left = schedule.size(); left > 0; left -= run_length(left)) ++count;
+  for (std::size_t left = spec.schedule.size(); left > 0; left -= run_length(spec, left)) ++count;
   return count;
 }
 

@@ -50,7 +50,7 @@ void iterate_direct(Pass& pass, bool have_gram);
 void iterate_gram(Pass& pass, bool have_gram);
 
 /// How many times the recurrence swaps `x` and `next`.
-Index gram_update_count(const Schedule& schedule);
+Index gram_update_count(const NewtonSchulzSpec& spec);
 
 struct Recurrence {
   void (*iterate)(Pass& pass, bool have_gram);
@@ -61,7 +61,7 @@ struct Recurrence {
 inline Recurrence recurrence_of(const NewtonSchulzSpec& spec) {
   switch (spec.variant) {
     case Variant::gram:
-      return {iterate_gram, gram_update_count(spec.schedule), 3};
+      return {iterate_gram, gram_update_count(spec), 3};
     case Variant::standard:
     case Variant::symmetric:
       break;

@@ -13,18 +13,24 @@ class Descent : public DirectionRule {
   static constexpr int state_count = 0;
 
   MUONBENCH_HOST_DEVICE Descent(const Hyperparameters& h, const StepClock& clock)
-      : decay_(
-            static_cast<float>(h.decay == Decay::coupled ? 1 : 1 - clock.lr(h) * h.weight_decay)),
+      : kept_(static_cast<float>(1 - decay_rate(h, clock))),
+        kept_if_opposed_(h.decay == Decay::cautious ? 1 : kept_),
         step_size_(static_cast<float>(clock.lr(h) * h.scale)) {}
 
   // p <- p(1 - lr wd) - lr scale d
   MUONBENCH_HOST_DEVICE void operator()(float& p, float direction, float& /*unused*/,
                                         float& /*unused*/) const {
-    p = p * decay_ - step_size_ * direction;
+    p = p * (direction * p < 0 ? kept_if_opposed_ : kept_) - step_size_ * direction;
   }
 
  private:
-  float decay_, step_size_;
+  MUONBENCH_HOST_DEVICE static double decay_rate(const Hyperparameters& h, const StepClock& clock) {
+    if (h.decay == Decay::coupled) return 0;
+    return (h.decay == Decay::independent ? 1 : clock.lr(h)) * h.weight_decay *
+           (h.scale_decay ? h.scale : 1);
+  }
+
+  float kept_, kept_if_opposed_, step_size_;
 };
 
 }  // namespace muonbench

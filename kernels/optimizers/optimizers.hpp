@@ -20,14 +20,18 @@ namespace muonbench {
 /// The rules that the back ends compile. The device makes one from the clock that it holds.
 using UpdateRule = std::variant<Tag<Accumulate>, Tag<AdamW>, Tag<Descent>, Tag<Lion>, Tag<Sgd>>;
 
+struct EqualiseRows;
 struct Orthogonalise;
+struct RescaleLanes;
 /// A pass of a matrix optimizer. An UpdateRule is the last: it decays and updates the parameters.
-using Stage = std::variant<Tag<Momentum>, Tag<Orthogonalise>, UpdateRule>;
+/// The settings `scale_rows` and `renormalize` add EqualiseRows and RescaleLanes to any optimizer.
+using Stage = std::variant<Tag<Momentum>, Tag<EqualiseRows>, Tag<Orthogonalise>, Tag<RescaleLanes>,
+                           UpdateRule>;
 
 enum class Family : std::uint8_t { elementwise, matrix };
 
-/// What an array of state has one value for.
-enum class Extent : std::uint8_t { element, row, column, matrix };
+/// What an array of state has one value for. A lane is a row or a column; see Lanes.
+enum class Extent : std::uint8_t { element, lane };
 
 struct StateArray {
   std::string_view name;
@@ -36,11 +40,6 @@ struct StateArray {
   /// Only full-size arrays are large enough to be worth keeping in 16 bits.
   [[nodiscard]] Storage type(Storage wanted) const {
     return extent == Extent::element ? wanted : Storage::fp32;
-  }
-  [[nodiscard]] Shape shape(const Shape& parameter) const {
-    const bool has_rows = extent == Extent::element || extent == Extent::row;
-    const bool has_cols = extent == Extent::element || extent == Extent::column;
-    return {parameter.batch, has_rows ? parameter.rows : 1, has_cols ? parameter.cols : 1};
   }
 };
 
@@ -59,7 +58,18 @@ struct OptimizerDescriptor {
     return std::ranges::count(flags, flag) > 0;
   }
   [[nodiscard]] const UpdateRule& rule() const { return std::get<UpdateRule>(stages.back()); }
+  [[nodiscard]] bool has_lanes() const {
+    return std::ranges::count(state, Extent::lane, &StateArray::extent) > 0;
+  }
 };
+
+/// Muon's defaults, for a variant that also keeps a variance.
+constexpr Hyperparameters muon_with_variance(double beta, double eps) {
+  Hyperparameters h = usual_hyperparameters(Method::muon);
+  h.beta2 = beta;
+  h.eps = eps;
+  return h;
+}
 
 /// A row's position is its Method, so new rows go at the end.
 inline const std::vector<OptimizerDescriptor>& optimizers() {
@@ -90,6 +100,13 @@ inline const std::vector<OptimizerDescriptor>& optimizers() {
        .stages = {Tag<Sgd>{}},
        .defaults = usual_hyperparameters(Method::sgd),
        .flags = {"momentum"}},
+      {.name = "normuon",
+       .summary = "Muon, with each row or column divided by its running RMS",
+       .family = Family::matrix,
+       .state = {{"first_moment"}, {"second_moment", Extent::lane}},
+       .stages = {Tag<Momentum>{}, Tag<Orthogonalise>{}, Tag<RescaleLanes>{}, Tag<Descent>{}},
+       .defaults = muon_with_variance(0.95, 1e-8),
+       .flags = {"momentum", "variance", "lanes"}},
   };
   return table;
 }

@@ -60,6 +60,12 @@ Shape shape_of(const TensorEntry& entry) {
   return {dims[0], dims[1], dims[2]};
 }
 
+// An array of lanes has one row for each matrix.
+Shape shape_of(const StateArray& array, const Shape& parameter, Index elements) {
+  return array.extent == Extent::element ? parameter
+                                         : Shape{parameter.batch, 1, elements / parameter.batch};
+}
+
 std::string plan_text(const Plan& plan) {
   std::string text = std::to_string(plan.group);
   std::string names;
@@ -156,6 +162,8 @@ class Reader {
       state_.device = value;
     } else if (key.starts_with("method/")) {
       read_parameter(rest, split(value, ' '));
+    } else if (key.starts_with("lanes/")) {
+      if (!header_.metadata.contains("method/" + rest)) throw InputError("it has no such parameter");
     } else if (key.starts_with("plan/")) {
       state_.plans.push_back(parse_plan(rest, value));
     } else if (key.starts_with("note/")) {
@@ -178,9 +186,14 @@ class Reader {
     p.shape = shape_of(*first->second);
     if (is_first) state_.type = row_named(type_names, "type", first->second->type_name).value;
 
+    if (const auto lanes = header_.metadata.find("lanes/" + name); lanes != header_.metadata.end())
+      p.lanes = lanes->second;
+
     for (const StateArray& array : optimizer.state) {
-      if (const TensorEntry* entry =
-              take(tensor_name(array, name), array.shape(p.shape), array.type(state_.type)))
+      const auto found = unread_.find(tensor_name(array, name));
+      if (found == unread_.end()) continue;
+      const Shape shape = shape_of(array, p.shape, found->second->elements);
+      if (const TensorEntry* entry = take(tensor_name(array, name), shape, array.type(state_.type)))
         read_into(p.moments.emplace_back(entry->elements * bytes_of(array.type(state_.type))),
                   *entry);
     }
@@ -229,9 +242,12 @@ void save_state(const std::filesystem::path& path, const OptimizerState& state) 
     metadata["method/" + p.name] =
         fmt::format("{} {}", optimizer.name, name_of(momentum_form_names, p.momentum_form));
     for (std::size_t i = 0; const StateArray& array : optimizer.state) {
-      tensors.push_back({tensor_name(array, p.name), name_of(type_names, array.type(state.type)),
-                         dims_of(array.shape(p.shape)), p.moments[i++]});
+      const std::vector<std::byte>& bytes = p.moments[i++];
+      const Storage type = array.type(state.type);
+      tensors.push_back({tensor_name(array, p.name), name_of(type_names, type),
+                         dims_of(shape_of(array, p.shape, std::ssize(bytes) / bytes_of(type))), bytes});
     }
+    if (!p.lanes.empty()) metadata["lanes/" + p.name] = p.lanes;
     if (!p.values.empty()) {
       tensors.push_back(
           {"values/" + p.name, "F32", dims_of(p.shape), std::as_bytes(std::span(p.values))});

@@ -12,7 +12,8 @@ Plan grouping_for(const DeviceInfo& device, const NewtonSchulzSpec& spec, Index 
   constexpr Index safe_library_batch = 1 << 15;  // cuBLASLt has been known to stop at 2^16
   const Index each = std::max<Index>(1, elements_a_thread / spec.shape.matrix_elements());
   const Index wanted = device.is_host ? each * device.processors : safe_library_batch;
-  const Index fits = budget / MatrixStep::workspace_bytes(spec, {.group = 1}, device.side_multiple);
+  const MatrixBatch one{&descriptor_of(Method::muon), spec, {.group = 1}};
+  const Index fits = budget / MatrixStep::workspace_bytes(one, device.side_multiple);
   const Index most = std::clamp<Index>(std::min(wanted, fits), 1, spec.shape.batch);
   // Groups of about one size, so that a GPU's last one is not nearly empty.
   return {.group =

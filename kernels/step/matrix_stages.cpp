@@ -3,50 +3,112 @@
 #include <algorithm>
 
 namespace muonbench {
+namespace {
 
-StageScratch::StageScratch(Arena& arena, const Shape& shape, Storage result_type)
-    : direction(arena.matrices(Storage::fp32, shape)),
-      orthogonal(arena.matrices(result_type, shape)),
-      squares(arena.scalars(shape.batch * squares_each())) {}
+template <class Pass>
+bool is(const Stage& stage) {
+  return std::holds_alternative<Tag<Pass>>(stage);
+}
 
-MatrixStages::MatrixStages(Device& device, const MatrixBatch& matrices, const StageScratch& scratch)
-    : stages_(matrices.optimizer->stages),
+std::vector<Stage> stages_of(const MatrixBatch& matrices) {
+  std::vector<Stage> stages = matrices.optimizer->stages;
+  const auto orthogonalise = [&] { return std::ranges::find_if(stages, is<Orthogonalise>); };
+  if (matrices.hyperparameters.scale_rows) stages.insert(orthogonalise(), Tag<EqualiseRows>{});
+  if (matrices.hyperparameters.renormalize && std::ranges::none_of(stages, is<RescaleLanes>))
+    stages.insert(orthogonalise() + 1, Tag<RescaleLanes>{});
+  return stages;
+}
+
+}  // namespace
+
+StageScratch::StageScratch(Arena& arena, const MatrixBatch& matrices, Index count,
+                           Storage result_type, const Sharding& sharding)
+    : stages(stages_of(matrices)) {
+  const Hyperparameters& h = matrices.hyperparameters;
+  const Shape whole{count, matrices.newton_schulz.shape.rows, matrices.newton_schulz.shape.cols};
+  const Shape held = sharding.link == nullptr ? whole : sharding.partition.shard_of(whole);
+  direction = arena.matrices(Storage::fp32, held);
+  orthogonal = arena.matrices(result_type, held);
+  const Index run =
+      matrices.members.empty() ? held.matrix_elements() : matrices.members.front().block.run;
+  chunks_each = held.matrix_elements() / run * ChunkTable::chunks_in(run);
+  squares = arena.scalars(count * chunks_each);
+  if (std::ranges::any_of(stages, is<EqualiseRows>)) {
+    unscaled = arena.matrices(Storage::fp32, held);
+    equalise_rows.emplace(arena, LaneRule::equal_norms(as_out_in(whole, h.weights).rows), whole,
+                          h.weights == Weights::in_out, sharding);
+  }
+  if (std::ranges::any_of(stages, is<RescaleLanes>)) {
+    const Index lanes = lane_count(whole, h);
+    rescale_lanes.emplace(arena, LaneRule::rescale(h, lanes, whole.matrix_elements() / lanes),
+                          whole, lanes_are_columns(whole, h), sharding);
+  }
+}
+
+MatrixStages::MatrixStages(Device& device, const MatrixBatch& matrices,
+                           std::span<const UpdateTensors> tensors, StageScratch scratch)
+    : members_(matrices.members),
       hyperparameters_(matrices.hyperparameters),
-      scratch_(scratch) {
-  const Index size = scratch.direction.shape().matrix_elements();
+      scratch_(std::move(scratch)) {
   std::vector<UpdateTensors> inward;
   std::vector<UpdateTensors> outward;
-  for (const UpdateTensors& stack : matrices.stacks) {
-    for (Index first = 0; first < stack.count; first += size) {
-      const Index place = std::ssize(inward) % scratch.direction.batch;
-      UpdateTensors& in = inward.emplace_back(stack.slice(first, size));
-      in.direction = scratch.direction.matrices(place, 1).data;
-      in.direction_type = scratch.direction.type;
-      UpdateTensors& out = outward.emplace_back(in);
-      out.first_state = in.second_state;
-      out.direction = scratch.orthogonal.matrices(place, 1).data;
-      out.direction_type = scratch.orthogonal.type;
-    }
+  std::vector<float*> variances;
+  for (Index number = 0; const MatrixBatch::Member& member : members_) {
+    UpdateTensors tensor = tensors[member.tensor];
+    if (matrices.optimizer->has_lanes())
+      variances.push_back(static_cast<float*>(std::exchange(tensor.second_state, nullptr)) +
+                          member.first_lane);
+    const Index place = number++ % scratch_.direction.batch;
+    member.block.for_each_stretch(0, member.block.elements(), [&](Index from, Index to, Index n) {
+      const auto through = [&](const View& view) {
+        UpdateTensors run = tensor.slice(from, n);
+        run.direction =
+            static_cast<std::byte*>(view.matrices(place, 1).data) + to * bytes_of(view.type);
+        run.direction_type = view.type;
+        return run;
+      };
+      inward.push_back(through(scratch_.equalise_rows ? scratch_.unscaled : scratch_.direction));
+      UpdateTensors& out = outward.emplace_back(through(scratch_.orthogonal));
+      out.first_state = out.second_state;
+    });
   }
   inward_ = ChunkTable(device, inward);
   outward_ = ChunkTable(device, outward);
+  if (variances.empty()) return;
+  variances_ = Buffer(device, std::ssize(variances) * Index{sizeof(float*)});
+  device.upload(variances_.data(), static_cast<const void*>(variances.data()), variances_.bytes());
 }
 
 std::vector<Stage>::const_iterator MatrixStages::orthogonalise() const {
-  return std::ranges::find(stages_, Stage(Tag<Orthogonalise>{}).index(), &Stage::index);
+  return std::ranges::find_if(scratch_.stages, is<Orthogonalise>);
 }
 
 void MatrixStages::run(std::span<const Stage> stages, Device& device, StepContext& step,
                        Index first, Index count) const {
-  const auto chunks_of = [&, each = scratch_.squares_each()](const ChunkTable& table) {
+  const auto chunks_of = [&, each = scratch_.chunks_each](const ChunkTable& table) {
     return table.chunks().slice(first * each, count * each);
   };
+  LaneFactors factors;
   for (const Stage& stage : stages) {
-    if (const auto* rule = std::get_if<UpdateRule>(&stage)) {
-      device.update(
-          {*rule, hyperparameters_, {}, chunks_of(outward_), {step.clock, step.starts_step}});
-    } else {
+    if (is<Momentum>(stage)) {
       device.advance_momentum({hyperparameters_, chunks_of(inward_), step, scratch_.squares});
+    } else if (is<EqualiseRows>(stage) && scratch_.equalise_rows) {
+      const View unscaled = scratch_.unscaled.matrices(0, count);
+      const LaneFactors rows = scratch_.equalise_rows->run(device, unscaled);
+      device.convert({.out = scratch_.direction.matrices(0, count),
+                      .in = unscaled,
+                      .scale = rows.values,
+                      .axis = rows.of_columns ? ScaleAxis::column : ScaleAxis::row});
+    } else if (is<RescaleLanes>(stage) && scratch_.rescale_lanes) {
+      factors = scratch_.rescale_lanes->run(
+          device, scratch_.orthogonal.matrices(0, count),
+          variances_.bytes() == 0 ? nullptr : variances_.data<float*>() + first);
+    } else {
+      device.update({.rule = std::get<UpdateRule>(stage),
+                     .hyperparameters = hyperparameters_,
+                     .chunks = chunks_of(outward_),
+                     .step = {step.clock, step.starts_step},
+                     .lanes = factors});
     }
     step.starts_step = false;
   }

@@ -1,44 +1,53 @@
 #pragma once
 
-#include "kernels/arena.hpp"
+#include <optional>
+
 #include "kernels/step/chunk_table.hpp"
-#include "muonbench/spec/newton_schulz.hpp"
+#include "kernels/step/lane_stage.hpp"
+#include "kernels/step/matrix_batch.hpp"
 
 namespace muonbench {
 
-/// The matrices of one shape that a matrix optimizer steps.
-struct MatrixBatch {
-  const OptimizerDescriptor* optimizer = nullptr;
-  NewtonSchulzSpec newton_schulz;  ///< its batch counts them
-  Plan plan;
-  Hyperparameters hyperparameters;
-  std::vector<UpdateTensors> stacks;  ///< of one or more whole matrices each, anywhere in memory
-};
-
-/// What goes into Newton-Schulz and what comes out. Matrix i has place i modulo their batch.
+/// The memory between a matrix optimizer's stages. Member i has place i modulo the views' batch.
 struct StageScratch {
-  View direction;
-  View orthogonal;
-  double* squares = nullptr;  ///< partial sums for the norm of each direction
+  /// For `count` members at a time. Newton-Schulz is to give its result as `result_type`.
+  StageScratch(Arena& arena, const MatrixBatch& matrices, Index count, Storage result_type,
+               const Sharding& sharding = {});
 
-  StageScratch(Arena& arena, const Shape& shape, Storage result_type);
-  [[nodiscard]] Index squares_each() const {
-    return ChunkTable::chunks_in(direction.shape().matrix_elements());
+  std::vector<Stage> stages;  ///< the optimizer's, with those that its settings add
+  View direction;             ///< what goes into Newton-Schulz
+  View orthogonal;            ///< what comes out
+  View unscaled{};            ///< the direction before EqualiseRows, if there is that stage
+  Index chunks_each = 0;      ///< of a member
+  double* squares = nullptr;  ///< of each chunk of the direction, as the momentum pass wrote it
+  std::optional<LaneStage> equalise_rows{};
+  std::optional<LaneStage> rescale_lanes{};
+
+  /// Those of `direction`, where they are known.
+  [[nodiscard]] KnownSquares known_squares() const {
+    return equalise_rows ? KnownSquares{} : KnownSquares{squares, chunks_each};
   }
 };
 
-/// A matrix optimizer's stages before and after Newton-Schulz. They gather the matrices into a
-/// batch and scatter it again, so nothing is copied.
+/// Sees what Newton-Schulz gave for some members of a batch.
+using OrthogonalCallback =
+    std::function<void(std::span<const MatrixBatch::Member> members, const View& results)>;
+
+/// A matrix optimizer's stages before and after Newton-Schulz. They gather the members into a batch
+/// and scatter it again as they go, so nothing is copied, however a matrix is split.
 class MatrixStages {
  public:
-  MatrixStages(Device& device, const MatrixBatch& matrices, const StageScratch& scratch);
+  MatrixStages(Device& device, const MatrixBatch& matrices, std::span<const UpdateTensors> tensors,
+               StageScratch scratch);
 
-  /// Each runs on `count` matrices from `first` on, and clears `step.starts_step`.
+  /// Each runs on `count` members from `first` on, and clears `step.starts_step`.
   void run_before(Device& device, StepContext& step, Index first, Index count) const {
-    run({stages_.begin(), orthogonalise()}, device, step, first, count);
+    run({scratch_.stages.begin(), orthogonalise()}, device, step, first, count);
   }
-  void run_after(Device& device, StepContext& step, Index first, Index count) const {
-    run({orthogonalise() + 1, stages_.end()}, device, step, first, count);
+  void run_after(Device& device, StepContext& step, Index first, Index count,
+                 const OrthogonalCallback& observe) const {
+    if (observe) observe(std::span(members_).subspan(first, count), scratch_.orthogonal.matrices(0, count));
+    run({orthogonalise() + 1, scratch_.stages.end()}, device, step, first, count);
   }
   [[nodiscard]] const StageScratch& scratch() const { return scratch_; }
 
@@ -47,11 +56,12 @@ class MatrixStages {
   void run(std::span<const Stage> stages, Device& device, StepContext& step, Index first,
            Index count) const;
 
-  std::vector<Stage> stages_;
+  std::vector<MatrixBatch::Member> members_;
   Hyperparameters hyperparameters_;
   StageScratch scratch_;
   ChunkTable inward_;   ///< gradients and momentum, to the direction
   ChunkTable outward_;  ///< the orthogonalised direction and any further state, to the parameters
+  Buffer variances_;    ///< a pointer to each member's, where the optimizer has lanes
 };
 
 }  // namespace muonbench

@@ -10,12 +10,12 @@ namespace muonbench {
 class MatrixStep {
  public:
   /// `workspace` has `workspace_bytes`, and holds nothing from one run to the next.
-  MatrixStep(Device& device, const MatrixBatch& matrices, Arena workspace);
+  MatrixStep(Device& device, const MatrixBatch& matrices, std::span<const UpdateTensors> tensors, Arena workspace);
 
-  static Index workspace_bytes(const NewtonSchulzSpec& spec, const Plan& plan, Index side_multiple);
+  static Index workspace_bytes(const MatrixBatch& matrices, Index side_multiple);
 
   [[nodiscard]] const NewtonSchulzSpec& spec() const { return newton_schulz_.spec(); }
-  void run(Device& device, StepContext& step) const;
+  void run(Device& device, StepContext& step, const OrthogonalCallback& observe) const;
 
  private:
   MatrixStages stages_;

@@ -9,18 +9,17 @@ namespace {
 
 std::vector<UpdateTensors*> all_tensors(StepSpec& spec) {
   std::vector<UpdateTensors*> all;
-  for (MatrixBatch& matrices : spec.muon) {
-    for (UpdateTensors& stack : matrices.stacks) all.push_back(&stack);
+  for (auto* tensors : {&spec.muon.tensors, &spec.others}) {
+    for (UpdateTensors& tensor : *tensors) all.push_back(&tensor);
   }
-  for (UpdateTensors& tensor : spec.others) all.push_back(&tensor);
   return all;
 }
 
 Index shared_workspace_bytes(const StepSpec& spec, Index side_multiple) {
   Index bytes = sizeof(double);  // the ranks sum the gradients' norm in it
   if (spec.sharding.link != nullptr) return bytes;
-  for (const MatrixBatch& m : spec.muon)
-    bytes = std::max(bytes, MatrixStep::workspace_bytes(m.newton_schulz, m.plan, side_multiple));
+  for (const MatrixBatch& matrices : spec.muon.batches)
+    bytes = std::max(bytes, MatrixStep::workspace_bytes(matrices, side_multiple));
   return bytes;
 }
 
@@ -31,10 +30,10 @@ ModelStep::ModelStep(Device& device, StepSpec spec)
       gradients_(device, spec.gradients, all_tensors(spec)),
       clock_(device, sizeof(StepClock)),
       workspace_(device, shared_workspace_bytes(spec, device.info().side_multiple)) {
-  if (link_ != nullptr && !spec.muon.empty())
+  if (link_ != nullptr && !spec.muon.batches.empty())
     sharded_.emplace(device, spec.sharding, std::exchange(spec.muon, {}));
-  for (const MatrixBatch& matrices : spec.muon)
-    shapes_.emplace_back(device, matrices, Arena(workspace_.data<std::byte>()));
+  for (const MatrixBatch& matrices : spec.muon.batches)
+    shapes_.emplace_back(device, matrices, spec.muon.tensors, Arena(workspace_.data<std::byte>()));
   if (spec.others.size() > 1) other_chunks_ = ChunkTable(device, spec.others);
   if (!spec.others.empty()) {
     others_ = {.rule = spec.rule,
@@ -56,12 +55,12 @@ void ModelStep::find_gradient_scale(Device& device) const {
   gradients_.find_scale(summing);
 }
 
-void ModelStep::run(Device& device, const Watcher& watcher) const {
+void ModelStep::run(Device& device, const Watcher& watcher, const OrthogonalCallback& observe) const {
   find_gradient_scale(device);
   StepContext step{.clock = clock(), .grad_scale = gradients_.scale()};
-  if (sharded_) sharded_->run(device, step, watcher);
+  if (sharded_) sharded_->run(device, step, watcher, observe);
   for (std::size_t part = 0; const MatrixStep& shape : shapes_)
-    watch(watcher, device, {part++, &shape.spec()}, [&](Device& on) { shape.run(on, step); });
+    watch(watcher, device, {part++, &shape.spec()}, [&](Device& on) { shape.run(on, step, observe); });
   if (std::optional<Update> others = others_) {
     others->step = step;
     watch(watcher, device, {shapes_.size()}, [&](Device& on) { on.update(*others); });

@@ -8,7 +8,7 @@ namespace muonbench {
 
 /// A model's tensors, routed. The caller owns the parameters, the gradients and the state.
 struct StepSpec {
-  std::vector<MatrixBatch> muon{};      ///< one for each shape
+  MatrixBatches muon{};
   std::vector<UpdateTensors> others{};  ///< all of one type
   UpdateRule rule{};                    ///< for the others
   Hyperparameters hyperparameters{};
@@ -25,7 +25,7 @@ class ModelStep {
   /// Takes in the gradients as they stand. Only a step that accumulates needs it.
   void add_micro_batch(Device& device) const { gradients_.add_micro_batch(device, clock()); }
   /// `device` is the constructor's, or one that forwards to it. Nothing is allocated.
-  void run(Device& device, const Watcher& watcher = {}) const;
+  void run(Device& device, const Watcher& watcher = {}, const OrthogonalCallback& observe = {}) const;
 
   /// In device memory. It starts at step 0.
   [[nodiscard]] StepClock* clock() const { return clock_.data<StepClock>(); }

@@ -5,23 +5,21 @@
 
 namespace muonbench {
 
-/// A matrix optimizer on matrices of which each rank holds a shard. Only Newton-Schulz needs the
-/// other ranks.
+/// A matrix optimizer on matrices of which each rank holds a shard. Newton-Schulz needs the
+/// other ranks, and so do the norms of rows and columns.
 class ShardedMatrixStep {
  public:
-  /// The stacks are of this rank's shards.
-  ShardedMatrixStep(Device& device, const Sharding& sharding,
-                    const std::vector<MatrixBatch>& shapes);
+  /// The tensors are this rank's shards.
+  ShardedMatrixStep(Device& device, const Sharding& sharding, const MatrixBatches& muon);
 
-  void run(Device& device, StepContext& step, const Watcher& watcher) const;
+  void run(Device& device, StepContext& step, const Watcher& watcher, const OrthogonalCallback& observe) const;
 
  private:
   struct Shards {
     Buffer memory;
     MatrixStages stages;
   };
-  std::vector<ParallelNewtonSchulz::Batch> add_shapes(Device& device, const Partition& partition,
-                                                      const std::vector<MatrixBatch>& shapes);
+  std::vector<ParallelNewtonSchulz::Batch> add_shapes(Device& device, const Sharding& sharding, const MatrixBatches& muon);
 
   std::vector<Shards> shards_;
   ParallelNewtonSchulz newton_schulz_;

@@ -40,8 +40,8 @@ std::vector<CoefficientSet> built_in_sets() {
   deepseek.resize(10, {2, -1.5, 0.5});
 
   return {
-      {"quintic", quintic, Extend::cycle, nvidia},
-      {"simple", {simple}, Extend::cycle, "Keller Jordan's Muon; PyTorch"},
+      {"quintic", quintic, Extend::cycle, nvidia, Norm::frobenius, "you"},
+      {"simple", {simple}, Extend::cycle, "Keller Jordan's Muon; PyTorch", Norm::frobenius, "jordan"},
       {"polar_express",
        {{8.2051, -22.9019, 16.4607},
         {4.0664, -2.8612, 0.5184},
@@ -92,6 +92,16 @@ std::vector<CoefficientSet> built_in_sets() {
        "modded-nanogpt; Dion"},
       {"polar_express_gram", with_safety(paper, 5, 1.05), Extend::repeat_last,
        "Dao lab, Gram Newton-Schulz"},
+      {"anvil",
+       {{3.923798038567, -6.095026865488, 3.905234618423},
+        {3.278126713798, -3.328923386476, 0.989127286973},
+        {3.505298394150, -5.137358782410, 1.968325560615},
+        {2.815058591845, -3.685181239622, 1.417196497642},
+        {2.245503932403, -2.443826979899, 0.963091710461},
+        {2.256537145403, -2.166840097229, 0.929501253245}},
+       Extend::repeat_last,
+       "modded-nanogpt; for 6 steps with --norm-factor 1.05"},
+      {"classical_quintic", {{1.875, -1.25, 0.375}}, Extend::cycle, "the classical iteration of degree 5"},
   };
 }
 

@@ -24,6 +24,7 @@ struct CoefficientSet {
   Extend extend = Extend::cycle;
   std::string source{};  ///< empty for a user's set
   Norm made_for = Norm::frobenius;
+  std::string alias{};  ///< another name that people know it by
 
   /// A built-in set's name, or a hash of a user's values.
   [[nodiscard]] std::string id() const;

@@ -49,6 +49,7 @@ void read_checkpoint(const std::vector<std::filesystem::path>& shards, Model& mo
     entries.insert(entries.end(), file.entries().begin(), file.entries().end());
     check_tensor_count(std::ssize(entries));
     model.files.push_back(shard);
+    model.is_checkpoint = true;
   }
   const auto packed = std::ranges::find_if(entries, is_packed);
   const bool has_packed = packed != entries.end();

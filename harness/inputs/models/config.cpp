@@ -82,6 +82,14 @@ void Module::layer_norm(std::string_view name, Index width) const {
   child(name).tensor("{weight,bias}", {width});
 }
 
+void Module::split(std::string_view kind, std::string_view name, const Split& blocks) const {
+  model_->add_split(kind, fmt::format("{}{}.weight", prefix_, name), {blocks});
+}
+
+void Module::split_columns(std::string_view kind, std::string_view name, const Split& blocks) const {
+  model_->add_split(kind, fmt::format("{}{}", prefix_, name), {blocks, Weights::in_out});
+}
+
 void Module::rms_norm(std::string_view name, Index width) const {
   child(name).tensor("weight", {width});
 }

@@ -50,6 +50,10 @@ class Module {
   void linear(std::string_view name, Index out, Index in, bool has_bias = true) const;
   void layer_norm(std::string_view name, Index width) const;
   void rms_norm(std::string_view name, Index width) const;
+  /// What `--split KIND` cuts a linear layer's weight into.
+  void split(std::string_view kind, std::string_view name, const Split& blocks) const;
+  /// The same for a tensor that is stored as in x out.
+  void split_columns(std::string_view kind, std::string_view name, const Split& blocks) const;
 
  private:
   Model* model_;

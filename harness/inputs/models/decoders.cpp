@@ -13,9 +13,14 @@ void describe_gpt2(const Config& config, const Module& root) {
   root.tensor("wte.weight", {config.size("vocab_size"), width});
   root.tensor("wpe.weight", {config.size("n_positions", 1024), width});
   layers.linear("attn.c_attn", 3 * width, width);
+  layers.split("qkv", "attn.c_attn", {3});
+  layers.split("heads", "attn.c_attn", {3 * config.size("n_head", 12)});
   layers.linear("attn.c_proj", width, width);
   if (config.flag("add_cross_attention")) {
     layers.linear("crossattention.c_attn", 2 * width, width);
+    layers.split("qkv", "crossattention.c_attn", {2});
+    layers.split("heads", "crossattention.c_attn", {2 * config.size("n_head", 12)});
+    layers.split("heads", "crossattention.q_attn", {config.size("n_head", 12)});
     layers.linear("crossattention.{q_attn,c_proj}", width, width);
     layers.layer_norm("ln_cross_attn", width);
   }
@@ -53,6 +58,8 @@ struct Decoder {
     self.linear("q_proj", queries, width, input_bias);
     self.linear("{k,v}_proj", keys, width, input_bias);
     self.linear(output, width, queries, output_bias);
+    self.split("heads", "q_proj", {heads});
+    self.split("heads", "{k,v}_proj", {keys / head_size});
   }
   void attention() const {
     attention(config.flag("attention_bias"), config.flag("attention_bias"));
@@ -185,6 +192,9 @@ void describe_phi3(const Config& config, const Module& root) {
   model.layers.linear("self_attn.o_proj", model.width, model.queries, false);
   model.layers.linear("mlp.gate_up_proj", 2 * inner, model.width, false);
   model.layers.linear("mlp.down_proj", model.width, inner, false);
+  model.layers.split("qkv", "self_attn.qkv_proj", {.sizes = {model.queries, model.keys, model.keys}});
+  model.layers.split("heads", "self_attn.qkv_proj", {(model.queries + 2 * model.keys) / model.head_size});
+  model.layers.split("swiglu", "mlp.gate_up_proj", {2});
   model.norms_and_head();
 }
 
@@ -243,6 +253,7 @@ void describe_latent_attention(const Decoder& model) {
   self.rms_norm("kv_a_layernorm", rank);
   self.linear("kv_b_proj", model.heads * (unrotated + value), rank, false);
   self.linear("o_proj", model.width, model.heads * value, has_bias);
+  self.split("heads", "{q,q_b,kv_b}_proj", {model.heads});
 }
 
 // As in transformers, without the layer for multi-token prediction and the router's balancing bias.
@@ -274,6 +285,7 @@ void describe_gpt_oss(const Config& config, const Module& root) {
   model.layers.tensor("self_attn.sinks", {model.heads});
   model.layers.linear("mlp.router", experts, model.width);
   stacks.tensor("gate_up_proj", {experts, model.width, 2 * inner});
+  stacks.split_columns("swiglu", "gate_up_proj", {.sizes = {1, 1}, .interleaved = true});
   stacks.tensor("gate_up_proj_bias", {experts, 2 * inner});
   stacks.tensor("down_proj", {experts, inner, model.width});
   stacks.tensor("down_proj_bias", {experts, model.width});
@@ -283,7 +295,7 @@ void describe_gpt_oss(const Config& config, const Module& root) {
 constexpr auto families = std::to_array<Family>({
     {"gpt2", describe_gpt2, "{}",
      R"({"hidden_size": "n_embd", "num_hidden_layers": "n_layer",
-         "max_position_embeddings": "n_positions"})"},
+         "max_position_embeddings": "n_positions", "num_attention_heads": "n_head"})"},
     {"llama", describe_llama},
     {"mistral", describe_mistral<false>, R"({"num_key_value_heads": 8})"},
     {"mixtral", describe_mixtral, R"({"num_key_value_heads": 8, "num_local_experts": 8})",

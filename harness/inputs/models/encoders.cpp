@@ -44,6 +44,7 @@ void describe_bert(const Config& config, const Module& root) {
   const Module attention =
       layers.child(config.flag("add_cross_attention") ? "{,cross}attention" : "attention");
   attention.linear("{self.query,self.key,self.value,output.dense}", width, width);
+  attention.split("heads", "self.{query,key,value}", {config.size("num_attention_heads", 12)});
   attention.layer_norm("output.LayerNorm", width);
   layers.linear("intermediate.dense", inner, width);
   layers.linear("output.dense", width, inner);
@@ -91,6 +92,7 @@ void describe_vit(const Config& config, const Module& root) {
   const Module layers = body.children("encoder.layer", config.size("num_hidden_layers"));
   layers.linear("attention.attention.{query,key,value}", queries, width,
                 config.flag("qkv_bias", true));
+  layers.split("heads", "attention.attention.{query,key,value}", {heads});
   layers.linear("attention.output.dense", width, queries);
   layers.linear("intermediate.dense", inner, width);
   layers.linear("output.dense", width, inner);
@@ -124,6 +126,7 @@ Index describe_siglip(const nlohmann::json& values, const Module& tower) {
   tower.tensor("embeddings.position_embedding.weight", {patches, width});
   const Module layers = tower.children("encoder.layers", config.size("num_hidden_layers"));
   layers.linear("self_attn.{q,k,v,out}_proj", width, width);
+  layers.split("heads", "self_attn.{q,k,v}_proj", {config.size("num_attention_heads", 12)});
   add_mlp(layers);
   layers.layer_norm("layer_norm{1,2}", width);
   tower.layer_norm("post_layernorm", width);

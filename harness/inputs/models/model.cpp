@@ -1,7 +1,10 @@
 #include "harness/inputs/models/model.hpp"
 
+#include <set>
+
 #include "harness/inputs/models/checkpoint.hpp"
 #include "harness/inputs/models/hugging_face.hpp"
+#include "harness/inputs/models/split_text.hpp"
 #include "harness/inputs/tensor_file.hpp"
 #include "harness/support/data_files.hpp"
 #include "harness/support/toml_text.hpp"
@@ -64,6 +67,32 @@ std::vector<Index> dims_of(const toml::node& node) {
   return dims;
 }
 
+// [split.qkv] and its like give the sizes that --split takes for some of the tensors.
+void read_splits(const toml::table& kinds, const DataFile& file, Model& model) {
+  std::set<std::string> names;
+  for (const ModelTensor& tensor : model.tensors) names.insert(tensor.name);
+  const auto read = [&](std::string_view kind, const std::string& pattern, const toml::node& node) {
+    for (const std::string& name : names_for(pattern)) {
+      if (!names.contains(name)) throw InputError("[tensors] has no {}", in_quotes(name));
+    }
+    const std::string text =
+        node.is_integer() ? std::to_string(node.value_or(Index{0})) : node.value_or("");
+    model.add_split(kind, pattern, {parse_split(text)});
+  };
+  for (const auto& [kind, table] : kinds) {
+    const auto place = [&](const toml::node& node) {
+      return fmt::format("{}:{}", file.path.string(), node.source().begin.line);
+    };
+    if (!table.is_table() || std::ranges::count(split_kinds, kind.str()) == 0)
+      throw InputError("{}: expected [split.heads], [split.qkv] or [split.swiglu]", place(table));
+    for (const auto& entry : *table.as_table()) {
+      in_context(place(entry.second), [&, name = kind.str()] {
+        read(name, std::string(entry.first), entry.second);
+      });
+    }
+  }
+}
+
 void read_description(const DataFile& file, Model& model) {
   const toml::table document = parse_toml(file.text, file.path);
   model.description = document["description"].value_or("");
@@ -73,6 +102,7 @@ void read_description(const DataFile& file, Model& model) {
     in_context(fmt::format("{}:{}", file.path.string(), node.source().begin.line),
                [&, &key = name, &value = node] { model.add(std::string(key), dims_of(value)); });
   }
+  if (const toml::table* kinds = document["split"].as_table()) read_splits(*kinds, file, model);
 }
 
 fs::path model_file_in(const fs::path& folder) {
@@ -103,6 +133,10 @@ void Model::add(const std::string& pattern, const std::vector<Index>& dims) {
   count_elements(dims);
   for (std::string& one : names_for(pattern)) tensors.push_back({std::move(one), dims});
   check_tensor_count(std::ssize(tensors));
+}
+
+void Model::add_split(std::string_view kind, const std::string& pattern, const TensorSplit& split) {
+  for (std::string& one : names_for(pattern)) splits[{std::string(kind), std::move(one)}] = split;
 }
 
 Model load_model(const std::string& name_or_path, const fs::path& base) {

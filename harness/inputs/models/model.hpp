@@ -1,16 +1,24 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <string>
 #include <vector>
 
-#include "muonbench/spec/shape.hpp"
+#include "muonbench/spec/hyperparameters.hpp"
+#include "muonbench/spec/split.hpp"
 
 namespace muonbench {
 
 struct ModelTensor {
   std::string name;
   std::vector<Index> dims;
+};
+
+/// How a description cuts a fused tensor.
+struct TensorSplit {
+  Split split;
+  Weights weights = Weights::out_in;
 };
 
 /// The names and sizes of a model's parameters. Their values are never read.
@@ -20,10 +28,15 @@ struct Model {
   std::vector<ModelTensor> tensors{};
   std::string note{};  ///< for the user, on what a checkpoint holds besides parameters
   std::vector<std::filesystem::path> files{};  ///< none for a built-in one
+  /// A description gives each weight as out x in, and a checkpoint as it is stored.
+  bool is_checkpoint = false;
+  /// By the kind of split, such as "qkv", and the tensor's name.
+  std::map<std::pair<std::string, std::string>, TensorSplit> splits{};
 
   /// Adds a tensor for each name that `pattern` stands for: {a,b} is either, and {0..3} each of
   /// those.
   void add(const std::string& pattern, const std::vector<Index>& dims);
+  void add_split(std::string_view kind, const std::string& pattern, const TensorSplit& split);
 };
 
 /// Refuses more than a model may have.

@@ -13,16 +13,18 @@ struct Route {
   std::vector<Index> dims;
   Index count = 0;
   std::string why_not_muon;  ///< empty for Muon's
+  std::string blocks{};      ///< of each, such as "3 of 768x768"; empty if it is not split
 };
 
 /// A model's parameters, parted between Muon and the fallback optimizer.
 struct RoutedModel {
   std::string name;
-  std::vector<Shape> matrices;  ///< Muon's, flattened: a batch for each shape
+  std::vector<Shape> matrices;  ///< Muon's, flattened and split: a batch for each shape
   std::vector<Index> others;    ///< the length of each
   std::vector<Route> routes;
   std::string digest{};  ///< of a file's names and sizes, since most such files have one name
   std::string rules{};   ///< all that it was made from; equal ones can share their data
+  bool is_split = false;
 
   [[nodiscard]] Index muon_elements() const {
     Index total = 0;

@@ -6,6 +6,7 @@
 #include <fnmatch.h>
 
 #include "harness/inputs/tensor_file.hpp"
+#include "kernels/step/blocks.hpp"
 #include "kernels/support/errors.hpp"
 #include "kernels/support/text.hpp"
 
@@ -47,8 +48,8 @@ std::string why_not_by_name(const std::string& name, const RoutingRules& rules) 
 }
 
 // Its matrices, or why it has none for Muon.
-std::pair<Shape, std::string> matrices_of(const ModelTensor& tensor, const RoutingRules& rules) {
-  Shape shape = fold(tensor.dims, rules.layout);
+std::pair<Shape, std::string> matrices_of(const ModelTensor& tensor, const RoutingRules& rules, Weights weights) {
+  Shape shape = fold(tensor.dims, rules.layout, weights);
   if (rules.layout == Layout::square) {
     const auto square = fold_to_square(shape.elements(), rules.min_side);
     if (!square)
@@ -60,6 +61,32 @@ std::pair<Shape, std::string> matrices_of(const ModelTensor& tensor, const Routi
   if (shape.short_side() < rules.min_side)
     return {shape, fmt::format("a side is under {}", rules.min_side)};
   return {shape, why_not_by_name(tensor.name, rules)};
+}
+
+// A batch for each shape of block. Sizes that were given as numbers cut each tensor that they fit.
+std::vector<Shape> batches_of(const Model& model, const std::string& name, const Shape& shape,
+                              const RoutingRules& rules) {
+  TensorSplit chosen{rules.split.sizes, rules.weights_of(model)};
+  const auto fits = [&] { return chosen.split.fits(as_out_in(shape, chosen.weights).rows); };
+  for (const std::string_view kind : rules.split.kinds) {
+    const auto described = model.splits.find({std::string(kind), name});
+    if (described == model.splits.end()) continue;
+    chosen = described->second;
+    if (fits()) break;
+    throw InputError("{}: the {} split of {}, {}, does not fit its shape of {}", model.name, kind,
+                     in_quotes(name), split_text(chosen.split), dims_text({shape.rows, shape.cols}));
+  }
+  if (!fits()) return {shape};
+  return batches_of(blocks_of(shape, chosen.split, chosen.weights), shape.batch);
+}
+
+std::string blocks_text(const std::vector<Shape>& batches, const Shape& whole) {
+  if (batches.front() == whole) return "";
+  std::vector<std::string> texts;
+  texts.reserve(batches.size());
+  for (const auto& [count, rows, cols] : batches)
+    texts.push_back(fmt::format("{} of {}x{}", count, rows, cols));
+  return join(texts, " and ");
 }
 
 std::string digest_of(const Model& model) {
@@ -84,11 +111,12 @@ bool name_matches(const std::string& pattern, const std::string& name) {
   return pattern == name || fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
 }
 
-Shape fold(const std::vector<Index>& dims, Layout layout) {
+Shape fold(const std::vector<Index>& dims, Layout layout, Weights weights) {
   const Index elements = count_elements(dims);
   if (dims.size() < 2 || elements == 0) return {1, 1, elements};
   if (layout == Layout::conv || (layout != Layout::batch && dims.size() > 3)) {
-    return {1, dims.front(), elements / dims.front()};
+    const Index outputs = weights == Weights::out_in ? dims.front() : dims.back();
+    return as_out_in({1, outputs, elements / outputs}, weights);
   }
   const Index rows = dims[dims.size() - 2];
   return {elements / (rows * dims.back()), rows, dims.back()};
@@ -110,19 +138,24 @@ RoutedModel route(const Model& model, const RoutingRules& rules) {
   std::map<std::pair<Index, Index>, std::size_t> shape_places;
   std::map<std::tuple<std::string, std::vector<Index>, std::string>, std::size_t> route_places;
   for (const ModelTensor& tensor : model.tensors) {
-    const auto [shape, why_not] = matrices_of(tensor, rules);
+    const auto [shape, why_not] = matrices_of(tensor, rules, rules.weights_of(model));
+    std::string blocks;
     if (why_not.empty()) {
-      const auto [at, is_new] =
-          shape_places.try_emplace({shape.rows, shape.cols}, routed.matrices.size());
-      if (is_new) routed.matrices.push_back({0, shape.rows, shape.cols});
-      routed.matrices[at->second].batch += shape.batch;
+      const std::vector<Shape> batches = batches_of(model, tensor.name, shape, rules);
+      for (const auto& [count, rows, cols] : batches) {
+        const auto [at, is_new] = shape_places.try_emplace({rows, cols}, routed.matrices.size());
+        if (is_new) routed.matrices.push_back({0, rows, cols});
+        routed.matrices[at->second].batch += count;
+      }
+      blocks = blocks_text(batches, shape);
+      routed.is_split |= !blocks.empty();
     } else {
       routed.others.push_back(shape.elements());
     }
     const std::string family = without_numbers(tensor.name);
     const auto [at, is_new] =
-        route_places.try_emplace({family, tensor.dims, why_not}, routed.routes.size());
-    if (is_new) routed.routes.push_back({tensor.name, tensor.dims, 0, why_not});
+        route_places.try_emplace({family, tensor.dims, why_not + blocks}, routed.routes.size());
+    if (is_new) routed.routes.push_back({tensor.name, tensor.dims, 0, why_not, blocks});
     if (++routed.routes[at->second].count == 2) routed.routes[at->second].name = family;
   }
   Index matrices = 0;
@@ -130,9 +163,9 @@ RoutedModel route(const Model& model, const RoutingRules& rules) {
   if (matrices > most_matrices)
     throw InputError("{} has more than {} matrices", model.name, most_matrices);
   routed.digest = digest_of(model);
-  routed.rules = fmt::format("{}\n{}\n{}\n{}\n{} {}", model.name, routed.digest,
+  routed.rules = fmt::format("{}\n{}\n{}\n{}\n{} {} {}", model.name, routed.digest,
                              join(rules.muon_patterns, ","), join(rules.fallback_patterns, ","),
-                             rules.min_side, name_of(layout_names, rules.layout));
+                             rules.min_side, name_of(layout_names, rules.layout), rules.split.text());
   return routed;
 }
 

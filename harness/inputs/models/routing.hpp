@@ -5,6 +5,7 @@
 
 #include "harness/inputs/models/model.hpp"
 #include "harness/inputs/models/routed_model.hpp"
+#include "harness/inputs/models/split_text.hpp"
 #include "kernels/support/names.hpp"
 
 namespace muonbench {
@@ -22,14 +23,21 @@ struct RoutingRules {
   Index min_side = 2;
   std::vector<std::string> muon_patterns{};
   std::vector<std::string> fallback_patterns{};
+  SplitChoice split{};
+  Weights weights = Weights::out_in;
+
+  /// `weights` says how tensors are stored, which a description does not depend on.
+  [[nodiscard]] Weights weights_of(const Model& model) const {
+    return model.is_checkpoint ? weights : Weights::out_in;
+  }
 };
 
 /// Whether a shell pattern, or the very name, is `name`.
 bool name_matches(const std::string& pattern, const std::string& name);
 
 /// A tensor as matrices. Three dimensions are a stack of them, and more are a convolution,
-/// flattened to out x rest. Fewer than two are one row.
-Shape fold(const std::vector<Index>& dims, Layout layout);
+/// flattened to out x rest, or rest x out. Fewer than two are one row.
+Shape fold(const std::vector<Index>& dims, Layout layout, Weights weights = Weights::out_in);
 
 /// The factors of `length` nearest to its root, within a quarter of that root, if it has any of
 /// at least `min_side`.

@@ -26,7 +26,8 @@ bool model(const Result& r) { return r.c.input->model != nullptr; }
 Json variant(const Result& r) {
   std::set<Variant> variants;
   for (const Case& part : parts_of(r.c)) {
-    if (part.orthogonalises()) variants.insert(part.newton_schulz().variant);
+    if (!part.orthogonalises()) continue;
+    for (const Case& blocks : block_cases(part)) variants.insert(blocks.newton_schulz().variant);
   }
   return variants.size() == 1 ? Json(name_of(variant_names, *variants.begin())) : Json();
 }
@@ -41,7 +42,7 @@ Json state_bytes(const Result& r) {
   for (const Case& part : parts_of(r.c))
     bytes +=
         static_cast<double>(part.shape().elements()) * static_cast<double>(part.state_bytes_each());
-  return r.c.is_optimizer() && bytes < 0x1p63 ? Json(static_cast<Index>(bytes)) : Json();
+  return r.c.is_optimizer() && bytes < 0x1p63 ? Json(std::llround(bytes)) : Json();
 }
 
 Json statistic(const std::vector<double>& samples, double Summary::* which) {

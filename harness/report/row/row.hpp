@@ -77,7 +77,7 @@ struct ReportRow {
   };
   /// An entry of a model's `breakdown` or `routing`.
   struct Tensors {
-    std::string name, optimizer, reason;
+    std::string name, optimizer, reason, blocks;
     std::vector<Index> shape, dims;
     Index count = 0, elements = 0;
     Figure time_ms;

@@ -6,15 +6,17 @@ import sys
 import time
 from collections.abc import Callable
 from functools import cache
+from itertools import groupby, pairwise
 from typing import Any
 
 import torch
 from torch import Tensor
 
+import peer_stages as stages
+
 Schedule = tuple[tuple[float, float, float], ...]
 State = dict[str, Any]
 Rule = tuple[str, float, str, float]  # the normalisation, eps, its mode, and the factor
-MomentumRule = tuple[float, str, bool, float]  # mu, its form, Nesterov, and a coupled decay
 
 # A dtype here means fp32 sums, and cuBLAS would otherwise split them in 16 bits.
 torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
@@ -89,19 +91,25 @@ def gram_polynomial(r: Tensor, steps: Schedule) -> Tensor:
     return q
 
 
-def gram_steps(x: Tensor, gram: Tensor | None, schedule: Schedule) -> Tensor:
-    """R is rebuilt from X where --variant gram rebuilds it: every two steps, or a last three."""
-    while schedule:
-        count = len(schedule) if len(schedule) <= 3 else 2
+def gram_runs(schedule: Schedule, restarts: str) -> tuple[Schedule, ...]:
+    """The steps between one restart and the next: with "auto", two, or a last three."""
+    count = len(schedule)
+    chosen = [int(step) - 1 for step in restarts.split("+") if step.isdigit()]
+    starts = range(2, count - 1, 2) if restarts == "auto" else [i for i in chosen if i < count]
+    return tuple(schedule[a:b] for a, b in pairwise([0, *starts, count]) if a < b)
+
+
+def gram_steps(x: Tensor, gram: Tensor | None, runs: tuple[Schedule, ...]) -> Tensor:
+    for steps in runs:
         r, gram = x @ x.mT if gram is None else gram, None
-        x, schedule = gram_polynomial(r, schedule[:count]) @ x, schedule[count:]
+        x = gram_polynomial(r, steps) @ x
     return x
 
 
 def newton_schulz(
     g: Tensor,
-    steps: Callable[[Tensor, Tensor | None, Schedule], Tensor],
-    schedule: Schedule,
+    steps: Callable[[Tensor, Tensor | None, Any], Tensor],
+    schedule: Schedule | tuple[Schedule, ...],
     dtype: torch.dtype,
     transpose: bool,
     rule: Rule,
@@ -130,35 +138,6 @@ def adamw(p: Tensor, g: Tensor, m: Tensor, v: Tensor, bias: Tensor, s: tuple[flo
     m.lerp_(g, 1 - beta1)
     v.lerp_(g * g, 1 - beta2)
     p.copy_(p * (1 - lr * wd) - lr / bias[0] * m / ((v / bias[1]).sqrt() + eps))
-
-
-def direction(p: Tensor, g: Tensor, m: Tensor, rule: MomentumRule) -> Tensor:
-    """Advances the momentum of SGD or Muon, and gives what the step follows."""
-    mu, form, nesterov, coupled_decay = rule
-    if coupled_decay != 0:
-        g = g.add(p, alpha=coupled_decay)
-    if form == "average":
-        m.lerp_(g, 1 - mu)
-        return g.lerp(m, mu) if nesterov else m
-    m.mul_(mu).add_(g)
-    return g.add(m, alpha=mu) if nesterov else m
-
-
-def descend(p: Tensor, update: Tensor, step_size: float, shrink: float) -> None:
-    if shrink != 0:
-        p.mul_(1 - shrink)
-    p.add_(update, alpha=-step_size)
-
-
-def sgd(p: Tensor, g: Tensor, m: Tensor, rule: MomentumRule, lr: float, shrink: float) -> None:
-    descend(p, direction(p, g, m, rule), lr, shrink)
-
-
-def momentum_rule(case: State) -> tuple[MomentumRule, float]:
-    """With the share of the parameters that decoupled decay takes away."""
-    wd, coupled = case["weight_decay"], case["decay"] == "coupled"
-    rule = case["momentum"], case["momentum_form"], case["nesterov"], wd if coupled else 0.0
-    return rule, 0.0 if coupled else case["lr"] * wd
 
 
 @cache
@@ -202,9 +181,8 @@ def step(p: Tensor, g: Tensor, state: State, style: str, case: State) -> None:
     elif style != "compiled" and torch_optim_has(case):
         step_with_torch_optim(p, g, state, style == "fused", case)
     elif case["kernel"] == "sgd":
-        momentum, shrink = momentum_rule(case)
-        function = compiled(sgd) if style == "compiled" else sgd
-        function(p, g, moment(state, "m", p), momentum, lr, shrink)
+        function = compiled(stages.sgd) if style == "compiled" else stages.sgd
+        function(p, g, moment(state, "m", p), stages.momentum_rule(case), stages.finish_rule(case))
     else:
         bias = torch.tensor([1 - beta ** case["step"] for beta in betas])
         moments = moment(state, "m", p), moment(state, "v", p)
@@ -223,11 +201,13 @@ def best_seconds(call: Callable[[], Tensor]) -> float:
     return min(seconds() for _ in range(3))
 
 
+can_compile = True
 fastest: dict[tuple[Any, ...], Callable[..., Tensor]] = {}
 
 
 def eager_or_compiled(g: Tensor, settings: tuple[Any, ...]) -> Callable[..., Tensor]:
     """Whichever was faster the first time that this work came."""
+    global can_compile
     key = (g.shape, g.device, torch.get_float32_matmul_precision(), *settings)
     if key not in fastest:
         times = {newton_schulz: best_seconds(lambda: newton_schulz(g, *settings))}
@@ -236,41 +216,76 @@ def eager_or_compiled(g: Tensor, settings: tuple[Any, ...]) -> Callable[..., Ten
             times[function] = best_seconds(lambda: function(g, *settings))
         except torch._dynamo.exc.TorchDynamoException:
             print("pytorch-gram: torch.compile failed here, so it runs eagerly", file=sys.stderr)
+            can_compile = False
         fastest[key] = min(times, key=times.__getitem__)
     return fastest[key]
 
 
-def orthogonalise(g: Tensor, style: str, case: State) -> Tensor:
+def orthogonalise(g: Tensor, style: str, case: State, transpose: bool) -> Tensor:
     if case["precision"] == "tf32" and not g.is_cuda:
         raise NotImplementedError("PyTorch has no tf32 on the CPU")
-    steps = {"unfused": unfused_steps, "gram": gram_steps}.get(style, fused_steps)
     rule = case["normalize"], case["eps"], case["eps_mode"], case["norm_factor"]
-    settings = steps, case["coefficients"], case["dtype"], case["transpose"], rule
     if style == "gram":
+        runs = gram_runs(case["coefficients"], case.get("restarts", "auto"))
+        settings = gram_steps, runs, case["dtype"], transpose, rule
         return eager_or_compiled(g, settings)(g, *settings)
-    return (compiled(newton_schulz) if style == "compiled" else newton_schulz)(g, *settings)
+    function = compiled(newton_schulz) if style == "compiled" else newton_schulz
+    steps = unfused_steps if style == "unfused" else fused_steps
+    return function(g, steps, case["coefficients"], case["dtype"], transpose, rule)
+
+
+def blocks_view(x: Tensor, first: int, count: int, size: int, case: State) -> Tensor:
+    """`count` equal blocks from output `first` on, as a batch with a dimension for their groups."""
+    groups = case["block_groups"]
+    if case["weight_layout"] == "out_in":
+        part = x.unflatten(-2, (groups, -1)).narrow(-2, first, count * size)
+        return part.unflatten(-2, (count, size)).transpose(-4, -3)
+    part = x.unflatten(-1, (groups, -1)).narrow(-1, first, count * size)
+    return part.unflatten(-1, (count, size)).movedim(-2, -4)
 
 
 def muon(p: Tensor, g: Tensor, state: State, style: str, case: State) -> None:
-    momentum, shrink = momentum_rule(case)
-    before = compiled(direction) if style == "compiled" else direction
-    after = compiled(descend) if style == "compiled" else descend
-    update = orthogonalise(before(p, g, moment(state, "m", p), momentum), style, case)
-    after(p, update, case["lr"] * case["scale"], shrink)
+    def stage(function: Callable[..., Any]) -> Callable[..., Any]:
+        is_compiled = style == "compiled" or (style == "gram" and can_compile and bool(fastest))
+        return compiled(function) if is_compiled else function
+
+    outputs, inputs = (-1, -2) if case.get("weight_layout") == "in_out" else (-2, -1)
+
+    def step_batch(name: str, weights: Tensor, x: Tensor, scale: float, transpose: bool) -> None:
+        if case.get("scale_rows"):
+            x = stage(stages.with_equal_rows)(x, inputs)
+        o = orthogonalise(x.float(), style, case, transpose)
+        by_inputs = case.get("lanes") == "auto" and x.size(inputs) > x.size(outputs)
+        rule = stages.finish_rule(case, scale, outputs if by_inputs else inputs)
+        like = x if case["kernel"] == "adamuon" else x.narrow(rule.along, 0, 1).float()
+        stage(stages.finish)(weights, o, moment(state, name, like), rule)
+
+    m, mix = moment(state, "m", p), stages.nesterov_mix(case, p)
+    x = stage(stages.direction)(p, g, m, stages.momentum_rule(case), mix)
+    if len(case.get("blocks", ())) < 2:
+        return step_batch("v", p, x, case["scale"], case["transpose"])
+    first = 0
+    for (size, scale, transpose), equal in groupby(case["blocks"]):
+        count = len(list(equal))
+        weights, blocks = (blocks_view(array, first, count, size, case) for array in (p, x))
+        batch = blocks.flatten(outputs - 1, outputs).flatten(0, -3)
+        step_batch(f"v{first}", weights, batch, scale, transpose)
+        first += count * size
 
 
 def run(style: str, arrays: tuple[Any, ...], case: State) -> Tensor | None:
     if case["kernel"] == "newton_schulz":
-        return orthogonalise(arrays[0], style, case)
-    if case["kernel"] not in ("muon", "adamw", "lion", "sgd"):
+        return orthogonalise(arrays[0], style, case, case["transpose"])
+    is_matrix = case["kernel"] in ("muon", "normuon", "adamuon")
+    if not is_matrix and case["kernel"] not in ("adamw", "lion", "sgd"):
         raise NotImplementedError(f"there is no PyTorch peer of {case['kernel']}")
     p, g, state = arrays
-    precision = "fp32" if case["kernel"] == "muon" else case["precision"]
+    precision = case.get("param_dtype", "fp32") if is_matrix else case["precision"]
     if case["state_precision"] != precision:
         raise NotImplementedError(
             f"PyTorch keeps state in the parameters' type; pass --state-dtype {precision}"
         )
-    (muon if case["kernel"] == "muon" else step)(p, g, state, style, case)
+    (muon if is_matrix else step)(p, g, state, style, case)
     return None
 
 

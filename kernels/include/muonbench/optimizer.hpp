@@ -8,6 +8,7 @@
 
 #include "muonbench/spec/optimizer_settings.hpp"
 #include "muonbench/spec/optimizer_state.hpp"
+#include "muonbench/spec/split.hpp"
 
 // This header and those that it includes are installed: what they declare never changes.
 
@@ -20,6 +21,7 @@ struct Parameter {
   Shape shape{};       ///< {1, out, in} for a weight, {1, 1, n} for a vector
   float* values = nullptr;
   const float* gradient = nullptr;
+  Split split{};  ///< of a fused weight of Muon's
 };
 
 /// Either list may be empty: with no `muon`, the optimizer is plain AdamW, Lion or SGD.

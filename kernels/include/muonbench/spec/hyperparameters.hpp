@@ -3,9 +3,18 @@
 #include <cmath>
 #include <cstdint>
 
+#include "muonbench/spec/newton_schulz.hpp"
 #include "muonbench/spec/shape.hpp"
 
 namespace muonbench {
+
+/// How a weight is stored. PyTorch's has a row for each output, and JAX's a column.
+enum class Weights : std::uint8_t { out_in, in_out };
+
+/// A stored shape as out x in, or the other way round.
+constexpr Shape as_out_in(const Shape& shape, Weights weights) {
+  return weights == Weights::out_in ? shape : Shape{shape.batch, shape.cols, shape.rows};
+}
 
 /// What Muon multiplies an orthogonalised `out` x `in` matrix by.
 enum class ScaleRule : std::uint8_t {
@@ -39,9 +48,24 @@ enum class MomentumForm : std::uint8_t {
   sum,      ///< m = mu m + g
 };
 
+/// What Muon orthogonalises at step t with Nesterov, where m = mu m + share g.
+enum class NesterovForm : std::uint8_t {
+  usual,      ///< mu m + share g
+  optax,      ///< mu m / (1 - mu^(t+1)) + share g / (1 - mu^t)
+  heavyball,  ///< m + g
+};
+
 enum class Decay : std::uint8_t {
-  decoupled,  ///< p = p(1 - lr wd)
-  coupled,    ///< g = g + wd p
+  decoupled,    ///< p = p(1 - lr wd)
+  coupled,      ///< g = g + wd p
+  cautious,     ///< as decoupled, but only where the direction and p do not differ in sign
+  independent,  ///< p = p(1 - wd)
+};
+
+/// The lines of an out x in matrix for which NorMuon keeps a variance.
+enum class Lanes : std::uint8_t {
+  rows,
+  automatic,  ///< rows, or columns where there are more of those
 };
 
 /// The learning rate rises in a line, and then follows half a cosine down.
@@ -70,6 +94,15 @@ struct Hyperparameters {
   MomentumForm momentum_form = MomentumForm::average;  ///< of SGD and Muon
   Decay decay = Decay::decoupled;                      ///< of SGD and Muon
   LrSchedule schedule{};
+
+  // Of Muon and its variants alone. NorMuon and AdaMuon also read `beta2` and `eps`.
+  NesterovForm nesterov_form = NesterovForm::usual;
+  Weights weights = Weights::out_in;
+  bool scale_decay = false;  ///< the decay is multiplied by `scale`, as the update is
+  bool scale_rows = false;   ///< all rows are given the same norm before Newton-Schulz
+  bool renormalize = false;  ///< its result is given the norm of an orthogonal matrix
+  Lanes lanes = Lanes::rows;
+  EpsMode eps_mode = EpsMode::add;  ///< NorMuon divides by sqrt(v) + eps, or by sqrt(max(v, eps))
 };
 
 }  // namespace muonbench

@@ -2,7 +2,9 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string_view>
+#include <vector>
 
 #include "muonbench/spec/precision.hpp"
 #include "muonbench/spec/schedule.hpp"
@@ -54,6 +56,9 @@ struct NewtonSchulzSpec {
   Variant variant = Variant::symmetric;
   Normalisation normalisation;
   bool transpose = false;  ///< iterate on the transpose, which is cheaper for a tall input
+  /// The steps, from 2 on, before which `gram` forms X again. Without, they are 3, 5, 7 and so on,
+  /// but never the last.
+  std::optional<std::vector<int>> restarts{};
 
   /// X, the matrix that is iterated on, is side() x length().
   [[nodiscard]] Index side() const { return transpose ? shape.cols : shape.rows; }

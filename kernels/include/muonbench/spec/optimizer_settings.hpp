@@ -54,6 +54,7 @@ struct MuonSettings {
   Index workspace_bytes = Index{4} << 30;
   std::vector<ShapePlan> plans{};  ///< a shape that has none gets the device's usual one
   Method method = Method::muon;
+  std::optional<std::vector<int>> restarts{};  ///< as in NewtonSchulzSpec
 };
 
 /// An element-wise optimizer. `{Method::lion}` is Lion with its own defaults.

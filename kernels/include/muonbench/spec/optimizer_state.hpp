@@ -17,9 +17,10 @@ struct ParameterState {
   Method method = Method::muon;
   MomentumForm momentum_form = MomentumForm::average;
   /// The momentum, and then any second moment. An array with a value for each element has the
-  /// state's `type`; one with a value for each row, column or matrix is fp32.
+  /// state's `type`; one with a value for each row or column is fp32.
   std::vector<std::vector<std::byte>> moments{};
   std::vector<float> values{};  ///< the parameter itself, or empty
+  std::string lanes{};          ///< what NorMuon's variances belong to, such as "24 rows, 80 columns"
 };
 
 /// All that a run needs to go on, besides its settings. It is in the host's memory.
