@@ -51,12 +51,22 @@ void normuon(Matrix& o, std::vector<double>& v, const Hyperparameters& h) {
   if (by_columns != (h.weights == Weights::in_out)) o = o.transposed();
 }
 
+// V = b V + (1 - b) O^2 for each element, and U = O / (sqrt(V) + eps).
+void adamuon(Matrix& o, std::vector<double>& v, const Hyperparameters& h) {
+  v.resize(o.values.size());
+  for (std::size_t i = 0; i < v.size(); ++i) {
+    v[i] = h.beta2 * v[i] + (1 - h.beta2) * o.values[i] * o.values[i];
+    o.values[i] /= std::sqrt(v[i]) + h.eps;
+  }
+}
+
 constexpr auto formulas = std::to_array<Formula>({
     {.name = "muon"},
     {.name = "adamw", .step = adamw_step},
     {.name = "lion", .step = lion_step},
     {.name = "sgd", .step = sgd_step},
     {.name = "normuon", .rescale = normuon},
+    {.name = "adamuon", .rescale = adamuon},
 });
 
 }  // namespace

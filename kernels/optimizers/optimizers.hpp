@@ -7,6 +7,7 @@
 
 #include "kernels/element_dispatch.hpp"
 #include "kernels/optimizers/accumulate.hpp"
+#include "kernels/optimizers/adamuon.hpp"
 #include "kernels/optimizers/adamw.hpp"
 #include "kernels/optimizers/lion.hpp"
 #include "kernels/optimizers/sgd.hpp"
@@ -18,7 +19,7 @@
 namespace muonbench {
 
 /// The rules that the back ends compile. The device makes one from the clock that it holds.
-using UpdateRule = std::variant<Tag<Accumulate>, Tag<AdamW>, Tag<Descent>, Tag<Lion>, Tag<Sgd>>;
+using UpdateRule = std::variant<Tag<Accumulate>, Tag<AdaMuon>, Tag<AdamW>, Tag<Descent>, Tag<Lion>, Tag<Sgd>>;
 
 struct EqualiseRows;
 struct Orthogonalise;
@@ -107,6 +108,13 @@ inline const std::vector<OptimizerDescriptor>& optimizers() {
        .stages = {Tag<Momentum>{}, Tag<Orthogonalise>{}, Tag<RescaleLanes>{}, Tag<Descent>{}},
        .defaults = muon_with_variance(0.95, 1e-8),
        .flags = {"momentum", "variance", "lanes"}},
+      {.name = "adamuon",
+       .summary = "Muon, with each element divided by its running RMS",
+       .family = Family::matrix,
+       .state = {{"first_moment"}, {"second_moment"}},
+       .stages = {Tag<Momentum>{}, Tag<Orthogonalise>{}, Tag<AdaMuon>{}},
+       .defaults = muon_with_variance(0.95, 1e-8),
+       .flags = {"momentum", "variance"}},
   };
   return table;
 }
