@@ -36,7 +36,8 @@ void list_sets() {
     const std::string rule =
         set.extend == Extend::never ? "only" : name_of(extend_names, set.extend);
     entry(set.name, fmt::format("{:>2} {:<5} {:<12} {}", set.rows.size(),
-                                set.rows.size() == 1 ? "step" : "steps", rule, set.source) + (set.alias.empty() ? "" : "; also called " + set.alias));
+                                set.rows.size() == 1 ? "step" : "steps", rule, set.source) +
+                        (set.alias.empty() ? "" : "; also called " + set.alias));
   }
 }
 

@@ -34,9 +34,10 @@ std::vector<Sweep> sweeps_of(const Arguments& arguments) {
       std::ranges::any_of(split("coeffs steps dtype variant normalize split", ' '),
                           [&](std::string_view flag) { return request.contains(flag); });
   const bool has_state = arguments.has("save-state") || arguments.has("load-state");
-  if (!request.contains("recipe")) request.try_emplace(
-      "kernel",
-      OptionValue{{is_about_muon || has_state ? "muon" : "adamw,lion,sgd,muon"}, "--kernel"});
+  if (!request.contains("recipe"))
+    request.try_emplace(
+        "kernel",
+        OptionValue{{is_about_muon || has_state ? "muon" : "adamw,lion,sgd,muon"}, "--kernel"});
   std::vector<Sweep> sweeps = parse_sweeps(request);
   if (sweeps.front().devices.size() > 1) throw InputError("--device: train takes one device");
   return sweeps;
@@ -95,7 +96,7 @@ ExitCode run_training(const Arguments& given) {
   const std::vector<Contender> contenders =
       contenders_of(sweeps, optimizer_flags(arguments), mlp.model(), static_cast<int>(iterations));
   if (has_state && (contenders.size() > 1 || seeds > 1))
-    throw InputError("a state file is of one run; give one optimizer, and one seed");
+    throw InputError("a state file holds one run; give one optimizer, and one seed");
   const std::optional<Checkpoint> start = checkpoint_of(arguments, iterations);
   const std::uint64_t first_seed =
       start && !arguments.has("seed") ? start->seed : sweeps.front().settings.seed;
@@ -134,21 +135,23 @@ ExitCode run_training(const Arguments& given) {
 Command train_command() {
   std::vector<Flag> flags{
       {"input", "FILE", "safetensors with `features` and integer `labels` (seeded clusters)"},
-      {"kernel", "NAME", "the optimizers (adamw, lion, sgd and muon; only muon with a state file or an axis below)"},
+      {"kernel", "NAME",
+       "the optimizers (adamw, lion, sgd and muon; only muon with a state file or an axis below)"},
       {"rates", "X,...", fmt::format("the learning rates to search ({})", usual_rates)},
       {"lr", "X", "one learning rate, and no search"},
-      {"fallback-lr", "X", "that of Muon's fallback (in its usual ratio to each rate searched)"},
+      {"fallback-lr", "X",
+       "learning rate of Muon's fallback optimizer (scaled with each rate searched)"},
       {"iterations", "N", "the optimizer step to train up to (200)"},
       {"seeds", "N", "runs at each rate (3; 1 with a state file)"},
-      {"seed", "N", "of the first of them (0)"},
+      {"seed", "N", "seed of the first run (0)"},
       {"batch-size", "N", "examples in each micro-batch (64)"},
-      {"width", "N", "of the hidden layers (64)"},
-      {"device", "NAME", "of the optimizer: auto, cpu, cuda or cuda:N (auto)"},
+      {"width", "N", "hidden layer width (64)"},
+      {"device", "NAME", "device for the optimizer: auto, cpu, cuda or cuda:N (auto)"},
       {"threads", "N", "CPU threads (1)"},
-      {"load-state", "FILE", "go on from a saved run, with its rate and seed"},
+      {"load-state", "FILE", "resume a saved run, with its learning rate and seed"},
       {"save-state", "FILE", "save the parameters and the optimizer's state", "Output"},
       {"json", "FILE", "write every run as JSON; - is standard output", "Output"},
-      {"csv", "FILE", "write them as CSV, one row a run and step", "Output"}};
+      {"csv", "FILE", "write every run as CSV, one row per run and step", "Output"}};
   std::ranges::copy(sweep_flags(to_train), std::back_inserter(flags));
   return {"train",
           "Train a small MLP with each optimizer, and compare their validation loss",

@@ -106,13 +106,13 @@ ExitCode verify(const Arguments& arguments) {
 Command verify_command() {
   std::vector<Flag> flags{
       {"input", "FILE", "the matrices, or a trajectory with 'param' and 'grads'"},
-      {"output", "FILE", "what your kernel made of them"},
+      {"output", "FILE", "your kernel's output for that input"},
       threads_flag()};
   std::ranges::copy(sweep_flags(to_verify), std::back_inserter(flags));
   std::ranges::copy(output_flags(), std::back_inserter(flags));
   return {
       "verify",
-      "Judge a result that another implementation computed and saved",
+      "Verify a saved result from another implementation against the fp64 reference",
       {"verify --input g.npy --output result.npy --coeffs simple --steps 5 --dtype bf16",
        "verify --kernel adamw --input trajectory.safetensors --output param.safetensors --lr 3e-4"},
       flags,

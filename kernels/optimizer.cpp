@@ -19,7 +19,7 @@ MatrixBatch matrices_for(const MuonSettings& muon, const Shape& shape) {
                         .schedule = muon.coefficients,
                         .normalisation = muon.normalisation,
                         .transpose = muon.transpose.value_or(shape.rows > shape.cols),
-.restarts = muon.restarts};
+                        .restarts = muon.restarts};
   spec.variant =
       muon.variant.value_or(automatic_variant(spec.side(), spec.length(), spec.precision));
   Hyperparameters hyperparameters = muon.hyperparameters;
@@ -128,7 +128,8 @@ class OptimizerImpl {
     check_state(state);
     check_state_fits(state, outline_);
     for (const ParameterState& p : state.parameters) {
-      if (!std::ranges::equal(p.moments, arrays_.at(p.name).moments, {}, std::ranges::ssize, &Buffer::bytes))
+      if (!std::ranges::equal(p.moments, arrays_.at(p.name).moments, {}, std::ranges::ssize,
+                              &Buffer::bytes))
         throw std::invalid_argument("the state's arrays of '" + p.name + "' do not fit its lanes");
     }
     if (StepSpec spec = spec_; state.device == outline_.device && take_plans(spec, state.plans)) {
@@ -154,7 +155,8 @@ class OptimizerImpl {
   };
 
   // Gives a parameter its moments, which start at zero.
-  UpdateTensors adopt(const Parameter& parameter, Method method, const Hyperparameters& h, const std::vector<Block>& blocks = {}) {
+  UpdateTensors adopt(const Parameter& parameter, Method method, const Hyperparameters& h,
+                      const std::vector<Block>& blocks = {}) {
     const bool has_momentum = descriptor_of(method).reads("momentum");
     outline_.parameters.push_back({parameter.name, parameter.shape, method,
                                    has_momentum ? h.momentum_form : MomentumForm::average});
@@ -162,7 +164,8 @@ class OptimizerImpl {
     Arrays& arrays = arrays_[parameter.name];
     arrays.values = parameter.values;
     for (const StateArray& array : descriptor_of(method).state) {
-      const Index each = array.extent == Extent::lane ? lane_count(blocks, h) : parameter.shape.matrix_elements();
+      const Index each =
+          array.extent == Extent::lane ? lane_count(blocks, h) : parameter.shape.matrix_elements();
       const Buffer& moment = arrays.moments.emplace_back(
           *device_, parameter.shape.batch * each * bytes_of(array.type(outline_.type)));
       device_->fill(moment.data(), 0, moment.bytes());

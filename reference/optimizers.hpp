@@ -7,8 +7,8 @@
 
 namespace muonbench::reference {
 
-/// Turns the orthogonalised momentum of one step, in the parameter's orientation, into the direction
-/// that is taken. `state` starts empty.
+/// Turns the orthogonalised momentum of one step, in the parameter's orientation, into the
+/// direction that is taken. `state` starts empty.
 using Rescale = void (*)(Matrix& direction, std::vector<double>& state, const Hyperparameters& h);
 
 /// An optimizer's fp64 formula. An element-wise one has `step`; a variant of Muon has `rescale`.

@@ -93,7 +93,8 @@ Matrix Slack::direction_change(const Step& step, const Matrix& reach) {
 void Slack::add(const Step& step) {
   const Matrix reach = reach_of_rounding(step);
   const Matrix change = direction_change(step, reach);
-  const double usual_change = rms(reach) * norm(step.direction.values) / norm(step.orthogonal.values);
+  const double usual_change =
+      rms(reach) * norm(step.direction.values) / norm(step.orthogonal.values);
   if (slack_.values.empty()) slack_ = Matrix(reach.rows, reach.cols);
 
   for (std::size_t i = 0; i < slack_.values.size(); ++i) {

@@ -1,9 +1,9 @@
 """Measures muonbench against its own speed, memory and verification-cost targets.
 
-Usage: benchmark.py [variants] [peers] [model] [memory] [verification] [gpu REPORT]
+Usage: benchmark.py [variants] [peers] [model] [family] [memory] [verification] [gpu REPORT]
 
-`peers` and `model` need MUONBENCH_PYTHON, and write their reports to results/. `gpu` reads the
-peers-gpu.json or model.json that gpu-check brought back. It exits 1 if a target is missed. Run
+`peers`, `model` and `family` need MUONBENCH_PYTHON, and write their reports to results/. `gpu` reads
+the peers-gpu.json or model.json that gpu-check brought back. It exits 1 if a target is missed. Run
 nothing else meanwhile.
 """
 
@@ -117,6 +117,21 @@ def model() -> Iterator[Figure]:
         yield against_fastest(ours, ratios, 1.7)
 
 
+def family() -> Iterator[Figure]:
+    cases = run("--suite peers-muon-family --no-verify", ROOT / "results/cpu-muon-family.json")
+    for ours, ratios in races(cases["cases"]):
+        fastest = min(ratios, key=lambda name: ratios[name])
+        yield Figure(f"{ours['id']} against {fastest}", ratios[fastest], 1.4)
+    # Cases of different work are not timed side by side, so the runs alternate.
+    flags = "--model gpt2-small --weight-decay 0.1 --no-verify --no-tune --min-time 3 --max-time 3"
+    costs = [
+        median(run(f"{flags} --kernel normuon --decay cautious")["cases"][0])
+        / median(run(flags)["cases"][0])
+        for _ in range(3)
+    ]
+    yield Figure("normuon with cautious decay over muon", statistics.median(costs), 1.05, True)
+
+
 def gpu(report: str) -> Iterator[Figure]:
     for ours, ratios in races(json.loads(Path(report).read_text())["cases"]):
         shape = ours["id"].split("/")[2]
@@ -181,7 +196,7 @@ def verification() -> Iterator[Figure]:
 
 
 def main() -> int:
-    parts = {part.__name__: part for part in (variants, peers, model, memory, verification)}
+    parts = {part.__name__: part for part in (variants, peers, model, family, memory, verification)}
     names = sys.argv[1:] or list(parts)
     if names[0] == "gpu" and len(names) == 2:
         measures = [gpu(names[1])]

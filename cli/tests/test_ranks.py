@@ -238,3 +238,18 @@ def test_only_a_parallel_run_needs_the_module():
     assert_refused(
         run("run --device cpu --shape 8 --parallel sharded"), "where MPI is installed", 3
     )
+
+
+@needs_mpi
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "--recipe nanochat",
+        "--kernel normuon --split interleaved:5+2",
+        "--kernel adamuon --split 2 --weights in_out --param-dtype fp16 --scale-rows",
+    ],
+)
+def test_the_muon_family_has_the_norms_of_whole_matrices(settings):
+    cases = checked(3, f"--device cpu --shape 2x28x10,14x22 --dtype fp32 {settings} {ALL_MODES}").cases
+    assert [(case["status"], case["reason"]) for case in cases] == [("pass", None)] * 12
+    assert all(case["accuracy"]["polar_error"] < 0.5 for case in cases)

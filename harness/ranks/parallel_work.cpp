@@ -123,7 +123,8 @@ void ParallelWork::assemble(const Case& part, Outputs& outputs) const {
   join_shards(outputs.result);
   if (!outputs.last_orthogonal.empty()) join_shards(outputs.last_orthogonal);
   for (std::size_t i = 0; i < outputs.state.size(); ++i) {
-    if (part.state()[i].extent == Extent::element) join_shards(outputs.state[i]);  // all have every lane
+    if (part.state()[i].extent == Extent::element)
+      join_shards(outputs.state[i]);  // all have every lane
   }
   for (int rank = 0; const std::string& fault : team_->collect(std::exchange(outputs.fault, ""))) {
     if (outputs.fault.empty() && !fault.empty())

@@ -35,7 +35,8 @@ std::string first_trouble(const std::vector<std::string>& outcomes) {
       return fmt::format("{}rank {}: {}", theirs.front(), rank, theirs.substr(1));
     if (theirs != outcomes.front()) {
       return fmt::format(
-          "{}rank {} has other cases than rank 0; give every rank the same build, flags, files and "
+          "{}rank {} has different cases from rank 0; give every rank the same build, flags, files "
+          "and "
           "kind of device",
           bad_input, rank);
     }

@@ -22,7 +22,8 @@ std::unique_ptr<Subject> Bench::subject_for(const std::vector<PlannedPart>& part
       job != nullptr && (job->gradients.accumulate > 1 || job->gradients.clip_norm > 0 ||
                          job->warmup_steps > 0 || job->cosine_to || job->total_steps)) {
     throw Unsupported(
-        "an --impl is given plain steps, with no accumulation, clipping or schedule; turn those "
+        "an --impl cannot be run with gradient accumulation, clipping or a learning-rate schedule; "
+        "turn those "
         "off, or save its trajectory for verify");
   }
   std::vector<SubjectMaker> makers;

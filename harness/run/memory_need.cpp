@@ -53,8 +53,11 @@ Cost device_cost(const Case& c, const DeviceInfo& device) {
   if (square * real(spec.shape.batch) > 1e15)
     return {cost.each, square * real(spec.shape.batch) * fp32};
   const Plan plan = grouping_for(device, spec, c.settings->workspace_budget());
-  cost.scratch = real(c.is_matrix_optimizer() ? MatrixStep::workspace_bytes({&c.optimizer(), spec, plan, c.hyperparameters()}, device.side_multiple)
-                                              : NewtonSchulz::workspace_bytes(spec, plan, device.side_multiple));
+  cost.scratch =
+      real(c.is_matrix_optimizer()
+               ? MatrixStep::workspace_bytes({&c.optimizer(), spec, plan, c.hyperparameters()},
+                                             device.side_multiple)
+               : NewtonSchulz::workspace_bytes(spec, plan, device.side_multiple));
   // Both operands packed, or for the library's 16-bit products widened, with the result.
   if (device.is_host)
     cost.scratch += (c.dtype == Precision::fp32 ? 2 : 3) * fp32 *
@@ -95,13 +98,14 @@ struct Costs {
   Costs(const std::vector<Case>& parts, const DeviceInfo& info, bool verify) {
     for (const Case& part : parts) {
       for (const Case& blocks : block_cases(part)) {
-      const Cost on_device = device_cost(blocks, info);
-      Cost on_host = verify ? judging_cost(blocks) : Cost{};
-      if (info.is_host)
-        on_host = {on_host.each + on_device.each, on_host.scratch + on_device.scratch};
-      take(device, device_arrays, on_device, blocks);
-      take(host, host_arrays, on_host, blocks);
-    }}
+        const Cost on_device = device_cost(blocks, info);
+        Cost on_host = verify ? judging_cost(blocks) : Cost{};
+        if (info.is_host)
+          on_host = {on_host.each + on_device.each, on_host.scratch + on_device.scratch};
+        take(device, device_arrays, on_device, blocks);
+        take(host, host_arrays, on_host, blocks);
+      }
+    }
   }
 
  private:

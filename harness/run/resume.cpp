@@ -124,7 +124,7 @@ Resumed resume(const std::vector<fs::path>& files, const fs::path& json, const R
   notify(fmt::format("resuming {}: {} of {} cases are done", earlier->source.string(),
                      finished.size(), cases.size()));
   if (const std::string flags = flags_of(earlier->report.context); flags != flags_of(context))
-    notify("those keep the timing of their own command: " + flags);
+    notify("the finished cases were timed with the earlier command: " + flags);
   return resumed;
 }
 

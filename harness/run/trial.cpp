@@ -242,7 +242,7 @@ void Trial::probe(Subject& subject) {
   if (result_.sensors.throttled) {
     result_.verdict.warn("throttled",
                          "the GPU slowed its clock for power or heat under this load; "
-                         "compare through the yardstick");
+                         "compare times relative to yardstick_ms");
   }
 }
 
@@ -313,7 +313,8 @@ void Trial::keep_times(const std::vector<double>& samples_ms) {
                  "the system does not give the size of its cache, so this was timed warm");
   if (is_noisy(samples_ms) && !bench_->options().against) {
     verdict.warn("noisy",
-                 "the median time is not known to 2%; quieten the machine, or raise --min-time and "
+                 "the median time is uncertain by more than 2%; use an idle machine, or raise "
+                 "--min-time and "
                  "--max-time");
   }
   if (case_->implementation->is_ours()) return;
@@ -321,9 +322,9 @@ void Trial::keep_times(const std::vector<double>& samples_ms) {
   for (const auto& [part, check] : checks_) checked = std::min(checked, check.checked_calls());
   result_.timed_calls_checked = checked;
   if (const std::string doubt = why_too_fast(result_, device); !doubt.empty()) {
-    verdict.warn("implausible_time",
-                 "the kernel cannot have done the work in this time; look for a shortcut that only "
-                 "this input allows");
+    verdict.warn(
+        "implausible_time",
+        "this time is faster than the hardware allows; check whether the kernel skips work");
     verdict.worsen(Status::unverified, doubt);
   }
 }

@@ -37,9 +37,8 @@ bool is_faulty(const Outputs& outputs) { return !outputs.fault.empty(); }
 void add_matrices(MatrixBatches& batches, const PlannedPart& part, const UpdateTensors& arrays) {
   const std::vector<Case> cases = block_cases(part.c);
   batches.add(arrays, shards_of(part.c.blocks(), part.c.partition), [&](const Shape& block) {
-    const auto c = std::ranges::find(cases, block, [](const Case& one) {
-      return Shape{1, one.shape().rows, one.shape().cols};
-    });
+    const auto c = std::ranges::find(
+        cases, block, [](const Case& one) { return Shape{1, one.shape().rows, one.shape().cols}; });
     return MatrixBatch{&c->optimizer(), c->newton_schulz(), part.plans.at(c - cases.begin()),
                        c->hyperparameters()};
   });
@@ -96,7 +95,8 @@ BuiltinSubject::BuiltinSubject(Device& device, const Input& input, std::vector<P
 }
 
 void BuiltinSubject::finish_call(Device& device, const Watcher& watcher,
-                                 const StepCallback& after_step, const OrthogonalCallback& observe) const {
+                                 const StepCallback& after_step,
+                                 const OrthogonalCallback& observe) const {
   if (step_) step_->run(device, watcher, observe);
   if (parallel_) parallel_->run(device, watcher);
   if (!newton_schulz_) return;
@@ -191,7 +191,7 @@ std::vector<Outputs> BuiltinSubject::compute() {
     if (is_faulty(checked[i])) continue;
     checked[i].fault = replayed[i].fault;
     if (!same && !is_faulty(replayed[i]))
-      checked[i].fault = "the timed path gave other bits than the checked one";
+      checked[i].fault = "the timed call's result is not bit-identical to the verified call's";
   }
   return checked;
 }

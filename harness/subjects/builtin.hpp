@@ -43,8 +43,8 @@ class BuiltinSubject final : public Subject {
  private:
   [[nodiscard]] int micro_batches() const { return parts_.front().c.input->micro_batches; }
   /// A call but for its micro-batches.
-  void finish_call(Device& device, const Watcher& watcher = {},
-                   const StepCallback& after_step = {}, const OrthogonalCallback& observe = {}) const;
+  void finish_call(Device& device, const Watcher& watcher = {}, const StepCallback& after_step = {},
+                   const OrthogonalCallback& observe = {}) const;
   std::vector<Outputs> run_case(const Work& add_micro_batch, const Work& finish);
   std::vector<Outputs> run_checked();
   void record();

@@ -29,8 +29,7 @@ json library_case(const Case& c) {
   const Storage state_type = c.is_optimizer() ? c.optimizer_job().state_type : Storage::fp32;
   json state = json::array();
   for (const StateArray& array : c.state())
-    state.push_back(
-        {{"storage", array.type(state_type)}, {"count", c.state_elements(array)}});
+    state.push_back({{"storage", array.type(state_type)}, {"count", c.state_elements(array)}});
 
   json blocks = json::array();
   for (const auto& [size, scale, transpose] : impl_blocks(c))
@@ -74,7 +73,10 @@ json library_case(const Case& c) {
                   {"renormalize", h.renormalize ? 1 : 0},
                   {"lanes", name_of(lanes_names, h.lanes)},
                   {"variance_eps_mode", name_of(eps_mode_names, h.eps_mode)}};
-  return {{"task", task}, {"beyond_version_1", beyond_version_1(c)}, {"storage", c.element_type()}, {"state", state}};
+  return {{"task", task},
+          {"beyond_version_1", beyond_version_1(c)},
+          {"storage", c.element_type()},
+          {"state", state}};
 }
 
 }  // namespace muonbench

@@ -27,7 +27,8 @@ std::vector<muonbench_block> blocks_from(const json& task) {
   return blocks;
 }
 
-muonbench_case task_from(const json& task, const std::vector<double>& coefficients, const std::vector<muonbench_block>& blocks) {
+muonbench_case task_from(const json& task, const std::vector<double>& coefficients,
+                         const std::vector<muonbench_block>& blocks) {
   const auto word = [&](const char* name) {
     return task.at(name).get_ref<const std::string&>().c_str();
   };
@@ -103,7 +104,8 @@ LibraryCase::LibraryCase(const Library& library, Devices& devices, json request)
       task_(task_from(request_.at("task"), coefficients_, blocks_)),
       device_(&devices.get({task_.device, task_.ordinal})),
       host_(&devices.get({"cpu"})) {
-  if (const std::string news = request_.at("beyond_version_1"); library.version() == 1 && !news.empty()) {
+  if (const std::string news = request_.at("beyond_version_1");
+      library.version() == 1 && !news.empty()) {
     throw Unsupported(fmt::format(
         "the library is for version 1 of muonbench_kernel.h, which cannot describe {}", news));
   }

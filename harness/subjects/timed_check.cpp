@@ -101,11 +101,14 @@ void TimedCheck::allow_for(const Verdict& verdict) {
   if (!case_.orthogonalises() && count >= 16)
     squares += 2 * squared(2 * case_.hyperparameters().lr);
   // Few of the parameters that have slack use it, but a few of the largest may be in the sample.
-  allowed_squares_ = squares + count * squared(verdict.slack.rms) + 4 * squared(verdict.slack.largest);
+  allowed_squares_ =
+      squares + count * squared(verdict.slack.rms) + 4 * squared(verdict.slack.largest);
 }
 
 void TimedCheck::start_varied_pass() {
-  const Variation& variation = variation_.emplace(unit_, random_, case_.input->split.is_whole() ? std::nullopt : std::optional(case_.input->weights));
+  const Variation& variation = variation_.emplace(
+      unit_, random_,
+      case_.input->split.is_whole() ? std::nullopt : std::optional(case_.input->weights));
   // The samples are spread over the unit's first and last repeats, and some others.
   const Index elements = case_.shape().elements();
   const Index last_repeat = (elements - 1) / unit_.elements();
@@ -158,7 +161,7 @@ void TimedCheck::check(std::size_t call, const std::vector<float>& captured) {
                     std::sqrt(differences / kept_moves), std::sqrt(*allowed_squares_ / kept_moves));
   } else if (moved >= 64 && moves < kept_moves / 100) {
     // In 16 bits the allowance can be as large as the update, but doing nothing still shows.
-    finding = case_.is_optimizer() ? "has not moved as the verified one did"
+    finding = case_.is_optimizer() ? "was not updated as the verified one was"
                                    : "is far smaller than the verified one";
   }
   if (!finding.empty()) {

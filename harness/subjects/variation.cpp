@@ -21,7 +21,8 @@ std::vector<Variation::Place> random_places(Index length, reference::Random& ran
 
 }  // namespace
 
-Variation::Variation(const Shape& shape, reference::Random& random, std::optional<Weights> split_outputs)
+Variation::Variation(const Shape& shape, reference::Random& random,
+                     std::optional<Weights> split_outputs)
     : matrices_(random_places(shape.batch, random)),
       rows_(random_places(shape.rows, random)),
       cols_(random_places(shape.cols, random)) {

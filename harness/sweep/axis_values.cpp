@@ -76,7 +76,8 @@ Restarts parse_restarts(std::string_view text) {
   for (const std::string_view item : split(list, ',')) {
     const auto step = to_integer(trim(item));
     if (!step || *step < 2 || *step > max_steps)
-      throw InputError("expected auto, none, or steps from 2 to {} such as 3+5, found {}", max_steps, in_quotes(text));
+      throw InputError("expected auto, none, or steps from 2 to {} such as 3+5, found {}",
+                       max_steps, in_quotes(text));
     steps.insert(static_cast<int>(*step));
   }
   return std::vector(steps.begin(), steps.end());

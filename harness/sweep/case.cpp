@@ -25,7 +25,7 @@ NewtonSchulzSpec Case::newton_schulz() const {
       .schedule = coeffs().schedule(asked.steps, asked.extend_rule()).value_or(Schedule{}),
       .normalisation = asked.normalisation,
       .transpose = asked.transpose.value_or(block.rows > block.cols),
-.restarts = asked.restarts};
+      .restarts = asked.restarts};
   if (partition.mode == Parallel::distributed) spec.transpose = partition.dim == 0;
   // An external kernel is taken to be the usual recurrence unless the user says otherwise.
   spec.variant = asked.variant.value_or(implementation->is_ours()

@@ -111,8 +111,9 @@ class Expansion {
   SharedInput& shared_input(InputSource source) {
     const auto [batch, rows, cols] = source.shape;
     const std::string key = fmt::format(
-        "{}x{}x{} {} {} {} {} {} {} {} {}\n{}\n{}", batch, rows, cols, source.seed, source.iterations,
-        source.micro_batches, source.repeats_after, source.scale, source.unusable, split_text(source.split), name_of(weights_names, source.weights),
+        "{}x{}x{} {} {} {} {} {} {} {} {}\n{}\n{}", batch, rows, cols, source.seed,
+        source.iterations, source.micro_batches, source.repeats_after, source.scale,
+        source.unusable, split_text(source.split), name_of(weights_names, source.weights),
         source.file ? source.file->path().lexically_normal().string() : source.name(),
         source.model ? source.model->rules : source.tensor().value_or(""));
     const auto [known, is_new] = positions_.try_emplace(key, inputs_.size());

@@ -110,7 +110,8 @@ InputSource shape_source(std::vector<Index> dims, const Distribution& distributi
                          const Settings& settings) {
   if (dims.size() == 1 && has<NewtonSchulzJob>(job)) dims.push_back(dims.front());
   const Shape shape = in_context("shape " + dims_text(dims), [&] {
-    return fold(dims, settings.routing.layout == Layout::conv ? Layout::conv : Layout::batch, weights_for(job, settings));
+    return fold(dims, settings.routing.layout == Layout::conv ? Layout::conv : Layout::batch,
+                weights_for(job, settings));
   });
   InputSource source = drawn(source_for(job, settings), shape, distribution, settings);
   if (!has<NewtonSchulzJob>(job)) source.repeats_after = prime_period(0);

@@ -49,8 +49,8 @@ std::vector<std::string> unused_flags(const Request& flags, std::span<const Case
     const SweepOption& option = row_named(sweep_options(), "flag", name);
     if (std::ranges::none_of(cases, [&](const Case& c) { return option.scope.covers(c); })) {
       if (name.starts_with("max-"))
-        throw InputError("--{} cannot be checked on any of these cases: it applies only to {}", name,
-                         option.scope.description);
+        throw InputError("--{} cannot be checked on any of these cases: it applies only to {}",
+                         name, option.scope.description);
       warnings.push_back(
           fmt::format("--{} was ignored: it applies only to {}", name, option.scope.description));
     } else if (!option.is_axis() && !option.is_repeatable() && given.values.size() > 1) {

@@ -26,8 +26,7 @@ std::string flag_text(const toml::node& node) {
 
 std::vector<std::string> values_of(const SweepOption& option, const toml::node& node) {
   const auto* list = node.as_array();
-  if (list == nullptr || (!option.is_axis() && !option.is_repeatable()))
-    return {flag_text(node)};
+  if (list == nullptr || (!option.is_axis() && !option.is_repeatable())) return {flag_text(node)};
   if (list->empty()) throw InputError("the list is empty");
   // A list of numbers, or of rows of numbers, is one coefficient set and not several.
   const auto* first_row = list->front().as_array();

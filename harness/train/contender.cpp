@@ -71,7 +71,7 @@ OptimizerSettings Contender::settings(const Rates& rates) const {
               .variant = c.recurrence().variant,
               .transpose = c.recurrence().transpose,
               .method = method_of(c.optimizer()),
-.restarts = spec.restarts};
+              .restarts = spec.restarts};
   all.muon.hyperparameters.lr = rates.lr;
   // The optimizer applies the scale rule to each shape.
   all.muon.hyperparameters.scale = c.optimizer_job().hyperparameters.scale;
@@ -97,15 +97,16 @@ std::vector<Contender> contenders_of(std::vector<Sweep>& sweeps, const Request& 
     sweep.settings.iterations = iterations;
   }
   const std::vector<Case> cases = expand(sweeps);
-  if (cases.size() > most) throw InputError("there are more than {} contenders", most);
+  if (cases.size() > most)
+    throw InputError("there are more than {} optimizer configurations", most);
   std::ranges::move(unused_flags(flags, cases), std::back_inserter(sweeps.back().notes));
   std::vector<Contender> contenders;
   for (const Case& c : cases) {
     const std::string& name = contenders.emplace_back(Contender{name_among(c, cases), c}).name;
     if (!c.skip_reason().empty()) throw InputError("{}: {}", name, c.skip_reason());
     if (c.is_matrix_optimizer() && c.input->model->matrices.empty()) {
-      sweeps.back().notes.push_back(name +
-                                    " leaves every tensor to its fallback; try a larger --width");
+      sweeps.back().notes.push_back(
+          name + " would use its fallback optimizer for every tensor; try a larger --width");
     }
   }
   return contenders;

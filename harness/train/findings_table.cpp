@@ -25,7 +25,7 @@ void write_rates(std::ostream& out, const std::vector<Search>& searches) {
                                                 loss_text(attempt.mean_curve().back().loss));
     }
   }
-  out << "\nThe last validation loss at each learning rate; * is the one taken\n";
+  out << "\nThe last validation loss at each learning rate; * marks the best\n";
   write_aligned(out, rows);
 }
 
@@ -66,7 +66,7 @@ void write_table(std::ostream& out, const Findings& findings) {
   for (const Search& search : findings.searches) {
     const std::string name = printable(search.contender->name);
     if (search.ends_on_edge())
-      out << name << " is best at an end of the search; try more --rates\n";
+      out << name << " was best at the lowest or highest rate tried; widen --rates\n";
     if (search.best() != nullptr) continue;
     const Attempt& lowest = search.attempts.front();
     out << fmt::format("{} diverged by step {} at lr {}{}\n", name,

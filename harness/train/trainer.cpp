@@ -20,7 +20,8 @@ Parameters parameters_in(const Buffer& values, const Buffer& gradient, const Mlp
     const Split& split = contender.c.settings->routing.split.sizes;
     (matrices ? parameters.muon : parameters.others)
         .push_back({tensor.name, matrices.value_or(fold(tensor.dims, Layout::automatic)),
-                    values.data<float>() + offset, gradient.data<float>() + offset, matrices && split.fits(matrices->rows) ? split : Split{}});
+                    values.data<float>() + offset, gradient.data<float>() + offset,
+                    matrices && split.fits(matrices->rows) ? split : Split{}});
   }
   return parameters;
 }

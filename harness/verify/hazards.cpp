@@ -77,8 +77,8 @@ std::string explain_divergence(const Evidence& e) {
     if (way_out.empty() || e.largest_input() > 1)
       way_out = limit < 0.9 ? "check the coefficients" : more_margin(e);
     return fmt::format(
-        "{} blows up singular values from {:.6g}, even in exact arithmetic, and this input's reach "
-        "{:.6g}; {}",
+        "{} blows up singular values from {:.6g}, even in exact arithmetic, and this input has one "
+        "of {:.6g}; {}",
         method(e), limit, e.largest_input(), way_out);
   }
   if (e.c.dtype == Precision::fp16 && e.largest_input() > std::sqrt(reference::fp16_format.max)) {
@@ -95,21 +95,23 @@ std::string explain_divergence(const Evidence& e) {
     return fmt::format(
         "{} rounding blew up in the gram variant, though {} is stable in exact arithmetic; use "
         "--variant symmetric, "
-        "a finer dtype, or a set with a safety margin",
+        "a higher precision, or a set with a safety margin",
         dtype(e), method(e));
   }
   return fmt::format(
       "{} rounding carried a singular value out of the range that the next step of {} is stable "
-      "on; use a finer dtype, or a "
+      "on; use a higher precision, or a "
       "set with a safety margin, such as polar_express_gram",
       dtype(e), e.c.coeffs().name);
 }
 
 void warn_of_hazards(const Evidence& e, Verdict& verdict) {
   if (e.exact.eps_won) {
-    verdict.warn("eps_clamped", fmt::format("eps ({:g}) is larger than the norm and sets the "
-                                            "scale, so the output collapses; lower --eps",
-                                            e.spec.normalisation.eps));
+    verdict.warn(
+        "eps_clamped",
+        fmt::format(
+            "eps ({:g}) is larger than the input's norm, so the output is too small; lower --eps",
+            e.spec.normalisation.eps));
   }
   if (verdict.status == Status::diverged || exact_result_blows_up(e)) return;
   warn_of_reversal(e, verdict);

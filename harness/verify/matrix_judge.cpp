@@ -29,7 +29,8 @@ double ratio_limit(const Case& c) {
 std::string check_whole(const Evidence& e) {
   if (e.accuracy.error_ratio <= ratio_limit(e.c)) return "";
   return fmt::format(
-      "the result is {:.3g} from the exact one, {:.3g} times what {} rounding explains (the limit "
+      "the result differs from the fp64 reference by {:.3g}, {:.3g} times what {} rounding "
+      "explains (the limit "
       "is {:g})",
       e.accuracy.arithmetic_error, e.accuracy.error_ratio, name_of(precision_names, e.c.dtype),
       ratio_limit(e.c));
@@ -66,10 +67,12 @@ bool is_right_if_unfused(const Evidence& e) {
 
 // Our own kernel passes on the check of each operation. Nothing vouches for an external one.
 void note_noise(const Evidence& e, const std::string& cause, Verdict& verdict) {
-  verdict.warn("noise_dominated", cause + "; a finer dtype or fewer steps would lift less noise");
+  verdict.warn("noise_dominated",
+               cause + "; a higher precision or fewer steps would amplify rounding noise less");
   if (!e.c.implementation->is_ours())
-    verdict.worsen(Status::unverified,
-                   cause + ", so a fault could hide; verify on a better-conditioned input as well");
+    verdict.worsen(
+        Status::unverified,
+        cause + ", so a bug could go undetected; verify on a better-conditioned input as well");
 }
 
 void note_short_prediction(const Evidence& e, Verdict& verdict) {
@@ -144,13 +147,14 @@ void examine_foreign(const Evidence& e, Verdict& verdict) {
   if (!reason.empty() && local.finding.empty() && prediction_falls_short(e))
     return note_short_prediction(e, verdict);
   if (reason.empty() && has_many_distinct(e.exact.normalised) && nearer_method(e, seen)) {
-    reason = "the result is three times nearer to another method's than to this one's";
+    reason =
+        "the result is three times closer to the reference for other settings than to the "
+        "reference for these";
   }
   if (reason.empty() && e.accuracy.arithmetic_error > 4 * noise_limit) {
     verdict.worsen(Status::unverified,
-                   fmt::format("the result is {:.2g} from the exact one, which a kernel that "
-                               "rounds often could be on this input; "
-                               "verify on a better-conditioned one",
+                   fmt::format("the result is {:.2g} from the exact one, which rounding alone "
+                               "could cause on this input; verify on a better-conditioned input",
                                e.accuracy.arithmetic_error));
   }
   if (reason.empty()) return;

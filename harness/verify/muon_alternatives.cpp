@@ -25,6 +25,8 @@ class Alternatives {
       add_choices(&Hyperparameters::nesterov_form, "nesterov-form", nesterov_form_names);
     add_optimizers();
     if (c_.optimizer().has_lanes()) add_choices(&Hyperparameters::lanes, "lanes", lanes_names);
+    if (c_.optimizer().has_lanes() && h_.beta2 != 0)
+      add("with a variance that is not kept between steps", with(&Hyperparameters::beta2, 0.0));
     add_switch(&Hyperparameters::scale_rows, "scale-rows");
     if (h_.renormalize) add_switch(&Hyperparameters::renormalize, "renormalize");
     return std::move(all_);
@@ -66,13 +68,13 @@ class Alternatives {
   void add_optimizers() {
     for (const OptimizerDescriptor& other : optimizers()) {
       if (other.family != Family::matrix || &other == &c_.optimizer()) continue;
-      all_.push_back({fmt::format("{}, not {}", other.name, c_.kernel_name()),
-                      as_case([&other](Case& c) {
-                        auto& job = part<OptimizerJob>(c.job);
-                        job.optimizer = &other;
-                        job.hyperparameters.beta2 = other.defaults.beta2;
-                        job.hyperparameters.eps = other.defaults.eps;
-                      })});
+      all_.push_back(
+          {fmt::format("{}, not {}", other.name, c_.kernel_name()), as_case([&other](Case& c) {
+             auto& job = part<OptimizerJob>(c.job);
+             job.optimizer = &other;
+             job.hyperparameters.beta2 = other.defaults.beta2;
+             job.hyperparameters.eps = other.defaults.eps;
+           })});
     }
   }
 

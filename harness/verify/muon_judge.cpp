@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "harness/verify/hazards.hpp"
+#include "harness/verify/lane_gains.hpp"
 #include "harness/verify/local_error.hpp"
 #include "harness/verify/muon_alternatives.hpp"
 #include "harness/verify/muon_run.hpp"
@@ -47,10 +48,9 @@ Hyperparameters& settings_of(Case& c) { return part<OptimizerJob>(c.job).hyperpa
 double parameter_rounding(Storage type, std::size_t steps, const Matrix& start, const Matrix& end) {
   const reference::Format& format = reference::format_of(type);
   const double size = std::max(norm(start.values), norm(end.values));
-  return static_cast<double>(steps) *
-         (std::max(0x1p-23, format.unit_roundoff) * size +
-          (type == Storage::fp16 ? format.smallest_spacing : 0) *
-              std::sqrt(static_cast<double>(start.values.size())));
+  return static_cast<double>(steps) * (std::max(0x1p-23, format.unit_roundoff) * size +
+                                       (type == Storage::fp16 ? format.smallest_spacing : 0) *
+                                           std::sqrt(static_cast<double>(start.values.size())));
 }
 
 class MuonJudge {
@@ -100,7 +100,7 @@ class MuonJudge {
                    "or fp32, or larger gradients");
     }
     if (verdict.status == Status::pass && move() > 0 && rounding_ > noise_limit * move()) {
-      const std::string cause = "the parameters' own rounding could hide much of the update";
+      const std::string cause = "much of the update is smaller than the parameters' rounding error";
       verdict.warn("noise_dominated", cause + "; use a larger --lr");
       if (!ours) verdict.worsen(Status::unverified, cause);
     }
@@ -112,9 +112,10 @@ class MuonJudge {
 
  private:
   void note_noise(const std::string& cause, Verdict& verdict) const {
-    verdict.warn("noise_dominated", cause + "; a finer dtype or fewer steps would lift less noise");
+    verdict.warn("noise_dominated",
+                 cause + "; a higher precision or fewer steps would amplify rounding noise less");
     if (!c_.implementation->is_ours())
-      verdict.worsen(Status::unverified, cause + ", so a fault could hide");
+      verdict.worsen(Status::unverified, cause + ", so a bug could go undetected");
   }
 
   [[nodiscard]] std::size_t steps() const { return run_.gradients.size(); }
@@ -143,7 +144,8 @@ class MuonJudge {
     const auto decided = std::ranges::count_if(slack, [&](double one) { return one <= small; });
     if (verdict.status == Status::pass &&
         static_cast<double>(decided) < least_decided_share * count)
-      note_noise("for nearly every parameter, rounding could have turned a step either way", verdict);
+      note_noise("for nearly every parameter, rounding could have turned a step either way",
+                 verdict);
   }
 
   // After a single step the parameters show Newton-Schulz's result: (kept p0 - p) / (lr scale).
@@ -151,16 +153,18 @@ class MuonJudge {
     const Hyperparameters& h = model_.hyperparameters;
     const double lr = h.lr * reference::lr_share(h.schedule, 1);
     if (!model_.is_linear() || h.renormalize) {
-      return observed_.warn("response_not_judged",
-                            "the parameters do not show the response of Newton-Schulz where its "
-                            "result is rescaled or the decay is cautious; test it with --kernel ns");
+      return observed_.warn(
+          "response_not_judged",
+          "the parameters do not show the response of Newton-Schulz where its "
+          "result is rescaled or the decay is cautious; test it with --kernel ns");
     }
     // The parameters' own rounding must stay well below that of 16 bits.
     if (steps() > 1 || model_.parameter_type != Storage::fp32 ||
         !(0x1p-24 * norm(start_.values) < 1e-5 * lr * h.scale * norm(exact.exact.values))) {
-      return observed_.warn("response_not_judged",
-                            "Muon's response is judged only with --iterations 1, fp32 parameters and a rate at "
-                            "which the update is well above the parameters' rounding");
+      return observed_.warn(
+          "response_not_judged",
+          "Muon's response is judged only with --iterations 1, fp32 parameters and a rate at "
+          "which the update is well above the parameters' rounding");
     }
     Matrix taken = start_;
     const double kept = 1 - h.weight_decay * reference::decay_per_unit(h, lr / h.lr);
@@ -252,9 +256,12 @@ class MuonJudge {
     auto [decay, is_other] = measured_decay();
     if (!is_other || !std::isfinite(decay)) return {};
     const bool is_missing = std::fabs(decay) < 0.3 * model_.hyperparameters.weight_decay;
-    return {is_missing ? fmt::format("{} without weight decay", c_.kernel_name())
-                       : fmt::format("{} with a weight decay of about {:.2g}", c_.kernel_name(), decay),
-            as_case([value = is_missing ? 0 : decay](Case& c) { settings_of(c).weight_decay = value; })};
+    return {is_missing
+                ? fmt::format("{} without weight decay", c_.kernel_name())
+                : fmt::format("{} with a weight decay of about {:.2g}", c_.kernel_name(), decay),
+            as_case([value = is_missing ? 0 : decay](Case& c) {
+              settings_of(c).weight_decay = value;
+            })};
   }
 
   // With the claimed method's slack, so that no other seems near only by having more.
@@ -281,7 +288,8 @@ class MuonJudge {
       Hyperparameters h = model_.hyperparameters;
       h.scale *= factor;
       nearest.offer(distance_to(path_.parameters(h)),
-                    fmt::format("{} with {}", c_.kernel_name(), difference), std::move(restatement));
+                    fmt::format("{} with {}", c_.kernel_name(), difference),
+                    std::move(restatement));
     };
     const Shape weight = as_out_in(c_.shape(), c_.input->weights);
     const double own = scale_factor(std::get<MatrixJob>(c_.job).scale, weight);
@@ -315,13 +323,16 @@ class MuonJudge {
     const double limit = c_.settings->limits.error_ratio.value_or(default_ratio_limit);
     const double error = norm(residual_);
     if (error <= rounding_) return;
-    const LocalError local = examine_places({without_slack(run_.result), exact_, run_.is_tall(), move(), typical_error()},
-                                            std::bind_front(&MuonJudge::emulated, this));
+    const Matrix result = without_slack(run_.result);
+    const Placed placed{result, exact_, run_.is_tall(), move(), typical_error()};
+    const auto emulate = std::bind_front(&MuonJudge::emulated, this);
+    const LocalError local = examine_places(placed, emulate);
 
     std::string reason = local.finding;
     if (reason.empty() && verdict.accuracy.error_ratio > limit && !is_right_if_unfused()) {
       reason = fmt::format(
-          "the update is {:.3g} from the exact one, {:.3g} times what rounding explains (the limit "
+          "the update differs from the fp64 reference by {:.3g}, {:.3g} times what rounding "
+          "explains (the limit "
           "is {:g})",
           verdict.accuracy.arithmetic_error, verdict.accuracy.error_ratio, limit);
     }
@@ -334,7 +345,11 @@ class MuonJudge {
           gain());
     }
     if (reason.empty() && measured_decay().second)
-      reason = "the parameters have decayed by another amount";
+      reason = "the weight decay does not match the reference";
+    // In fp32, the limit on the whole error already shows what this could.
+    if (const double roundoff = reference::unit_roundoff(c_.dtype);
+        reason.empty() && c_.dtype != Precision::fp32 && c_.optimizer().has_lanes())
+      reason = examine_lane_gains(placed, path_.direction, roundoff, emulate);
     // Another method can be three times nearer only if this one is three times its noise away.
     if (reason.empty() && (error <= 3 * typical_error() || start_.rows <= few_rows)) return;
 
@@ -346,7 +361,9 @@ class MuonJudge {
       return note_noise("the steps amplify rounding too much here for its effect to be predicted",
                         verdict);
     if (reason.empty())
-      reason = "the result is three times nearer to another method's than to this one's";
+      reason =
+          "the result is three times closer to the reference for other settings than to the "
+          "reference for these";
     verdict.worsen(Status::fail, reason + "; " + local.worst_tile);
     if (start_.rows > few_rows)
       nearest.explanation().value_or(decay_explanation()).give_to(verdict);
@@ -381,16 +398,17 @@ class MuonJudge {
     }
     const double error = norm(minus(run_.momentum.values, path_.momentum.values));
     if (!std::isfinite(error) && largest > format.max) {
-      return verdict.worsen(Status::diverged,
-                            "the momentum overflows, as a right kernel's may on this input; use a "
-                            "--state-dtype with more range, or smaller gradients");
+      return verdict.worsen(
+          Status::diverged,
+          "the momentum overflows, which can also happen to a correct kernel on this input; use a "
+          "--state-dtype with more range, or smaller gradients");
     }
     // Otherwise a blow-up cannot have reached the momentum, and may have come from it.
     const bool is_excused = verdict.status == Status::diverged && (pulls || path_.blows_up);
     if (!(error <= allowed) && !is_excused) {
       verdict.worsen(
           Status::fail,
-          fmt::format("the momentum is {:.3g} from the exact one, and rounding allows {:.3g}",
+          fmt::format("the momentum is {:.3g} from the fp64 reference, and rounding allows {:.3g}",
                       error, allowed));
     }
   }

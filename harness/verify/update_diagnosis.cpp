@@ -23,7 +23,7 @@ Alternatives alternatives_to(const Case& c, const TrajectoryModel& claimed) {
     add(fmt::format("{} after {} steps, not {}", name, steps, claimed.steps)).steps = steps;
   }
   add(name + " without weight decay").hyperparameters.weight_decay = 0;
-  add(name + " with coupled decay, which is added to the gradient").coupled_decay = true;
+  add(name + " with the decay added to the gradient (coupled decay)").coupled_decay = true;
   add(name + " without bias correction").corrects_bias = false;
   add(name + (claimed.hyperparameters.nesterov ? " with --no-nesterov" : " with --nesterov"))
       .hyperparameters.nesterov = !claimed.hyperparameters.nesterov;

@@ -104,7 +104,8 @@ MUONBENCH_VECTORISED void advance_chunk(const Momentum momentum, const UpdateTen
 #pragma GCC ivdep
   for (Index i = 0; i < chunk.count; ++i) {
     auto m = static_cast<float>(ms[i]);
-    directions[i] = momentum(reads_parameters ? static_cast<float>(params[i]) : 0, grad_scale * static_cast<float>(grads[i]), m);
+    directions[i] = momentum(reads_parameters ? static_cast<float>(params[i]) : 0,
+                             grad_scale * static_cast<float>(grads[i]), m);
     ms[i] = State(m);
   }
 }
@@ -127,14 +128,16 @@ void update(const Update& update) {
 void advance_momentum(const MomentumPass& pass) {
   if (pass.step.starts_step) ++pass.step.clock->step;
   const Momentum momentum(pass.hyperparameters, *pass.step.clock);
-  Elements::with(pass.chunks.type, pass.chunks.state_type, [&]<class Param, class State>(Tag<Param>, Tag<State>) {
-    const auto advance =
-        momentum.reads_parameters() ? advance_chunk<Param, State, true> : advance_chunk<Param, State, false>;
-    for_each_chunk(pass.chunks, [&](const UpdateTensors& chunk, Index i) {
-      advance(momentum, chunk, factor_in(pass.step.grad_scale));
-      pass.squares[i] = sum_of_squares(static_cast<const float*>(chunk.direction), chunk.count);
-    });
-  });
+  Elements::with(
+      pass.chunks.type, pass.chunks.state_type,
+      [&]<class Param, class State>(Tag<Param>, Tag<State>) {
+        const auto advance = momentum.reads_parameters() ? advance_chunk<Param, State, true>
+                                                         : advance_chunk<Param, State, false>;
+        for_each_chunk(pass.chunks, [&](const UpdateTensors& chunk, Index i) {
+          advance(momentum, chunk, factor_in(pass.step.grad_scale));
+          pass.squares[i] = sum_of_squares(static_cast<const float*>(chunk.direction), chunk.count);
+        });
+      });
 }
 
 void sum_gradient_squares(const TensorChunks& chunks, double* squares) {

@@ -22,7 +22,8 @@ __device__ double advance_pack(const Prepared<Momentum>& prepared, const UpdateT
   for (int i = 0; i < width; ++i) {
     auto m = static_cast<float>(ms.values[i]);
     directions.values[i] =
-        Direction(prepared.rule(static_cast<float>(params.values[i]), prepared.grad_scale * static_cast<float>(grads.values[i]), m));
+        Direction(prepared.rule(static_cast<float>(params.values[i]),
+                                prepared.grad_scale * static_cast<float>(grads.values[i]), m));
     ms.values[i] = State(m);
   }
   static_cast<States*>(chunk.first_state)[pack] = ms;
@@ -62,10 +63,12 @@ __global__ void square_gradients(const UpdateTensors* chunks, double* squares) {
 
 void advance_momentum(const Queue& queue, const MomentumPass& pass) {
   const auto* prepared = prepare<Momentum>(queue, pass.hyperparameters, pass.step);
-  Elements::with(pass.chunks.type, pass.chunks.state_type, [&]<class Param, class State>(Tag<Param>, Tag<State>) {
-    launch(queue, advance_chunks<Param, State>, static_cast<unsigned>(pass.chunks.count), block_size,
-           prepared, pass.chunks.list, pass.squares);
-  });
+  Elements::with(pass.chunks.type, pass.chunks.state_type,
+                 [&]<class Param, class State>(Tag<Param>, Tag<State>) {
+                   launch(queue, advance_chunks<Param, State>,
+                          static_cast<unsigned>(pass.chunks.count), block_size, prepared,
+                          pass.chunks.list, pass.squares);
+                 });
 }
 
 void sum_gradient_squares(const Queue& queue, const TensorChunks& chunks, double* squares) {

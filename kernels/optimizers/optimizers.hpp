@@ -19,7 +19,8 @@
 namespace muonbench {
 
 /// The rules that the back ends compile. The device makes one from the clock that it holds.
-using UpdateRule = std::variant<Tag<Accumulate>, Tag<AdaMuon>, Tag<AdamW>, Tag<Descent>, Tag<Lion>, Tag<Sgd>>;
+using UpdateRule =
+    std::variant<Tag<Accumulate>, Tag<AdaMuon>, Tag<AdamW>, Tag<Descent>, Tag<Lion>, Tag<Sgd>>;
 
 struct EqualiseRows;
 struct Orthogonalise;

@@ -163,7 +163,8 @@ class Reader {
     } else if (key.starts_with("method/")) {
       read_parameter(rest, split(value, ' '));
     } else if (key.starts_with("lanes/")) {
-      if (!header_.metadata.contains("method/" + rest)) throw InputError("it has no such parameter");
+      if (!header_.metadata.contains("method/" + rest))
+        throw InputError("it has no such parameter");
     } else if (key.starts_with("plan/")) {
       state_.plans.push_back(parse_plan(rest, value));
     } else if (key.starts_with("note/")) {
@@ -245,7 +246,8 @@ void save_state(const std::filesystem::path& path, const OptimizerState& state) 
       const std::vector<std::byte>& bytes = p.moments[i++];
       const Storage type = array.type(state.type);
       tensors.push_back({tensor_name(array, p.name), name_of(type_names, type),
-                         dims_of(shape_of(array, p.shape, std::ssize(bytes) / bytes_of(type))), bytes});
+                         dims_of(shape_of(array, p.shape, std::ssize(bytes) / bytes_of(type))),
+                         bytes});
     }
     if (!p.lanes.empty()) metadata["lanes/" + p.name] = p.lanes;
     if (!p.values.empty()) {

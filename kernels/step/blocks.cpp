@@ -29,7 +29,8 @@ std::vector<Shape> batches_of(const std::vector<Block>& blocks, Index matrices) 
     const auto found = std::ranges::find_if(batches, [&](const Shape& batch) {
       return batch.rows == block.shape.rows && batch.cols == block.shape.cols;
     });
-    (found != batches.end() ? *found : batches.emplace_back(0, block.shape.rows, block.shape.cols)).batch += matrices;
+    (found != batches.end() ? *found : batches.emplace_back(0, block.shape.rows, block.shape.cols))
+        .batch += matrices;
   }
   return batches;
 }

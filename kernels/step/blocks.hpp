@@ -9,8 +9,8 @@
 
 namespace muonbench {
 
-/// Where one block of a split matrix lies in it: its elements, in row-major order, are runs of equal
-/// length at equal distances. A matrix that is not split is one block of one run.
+/// Where one block of a split matrix lies in it: its elements, in row-major order, are runs of
+/// equal length at equal distances. A matrix that is not split is one block of one run.
 struct Block {
   Shape shape;       ///< as it is stored, and whole even where this is a shard of it
   Index first = 0;   ///< from the start of the matrix

@@ -46,7 +46,8 @@ class MatrixStages {
   }
   void run_after(Device& device, StepContext& step, Index first, Index count,
                  const OrthogonalCallback& observe) const {
-    if (observe) observe(std::span(members_).subspan(first, count), scratch_.orthogonal.matrices(0, count));
+    if (observe)
+      observe(std::span(members_).subspan(first, count), scratch_.orthogonal.matrices(0, count));
     run({orthogonalise() + 1, scratch_.stages.end()}, device, step, first, count);
   }
   [[nodiscard]] const StageScratch& scratch() const { return scratch_; }

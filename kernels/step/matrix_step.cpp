@@ -10,7 +10,8 @@ namespace {
 // a direction before it is normalised.
 StageScratch lay_out(Arena& arena, const MatrixBatch& matrices, bool is_host) {
   const NewtonSchulzSpec& spec = matrices.newton_schulz;
-  StageScratch scratch(arena, matrices, matrices.plan.group_size(spec.shape.batch), storage_of(spec.precision));
+  StageScratch scratch(arena, matrices, matrices.plan.group_size(spec.shape.batch),
+                       storage_of(spec.precision));
   if (!is_host && spec.precision == Precision::bf16) scratch.direction.type = Storage::bf16;
   return scratch;
 }
@@ -20,10 +21,12 @@ StageScratch lay_out(Arena& arena, const MatrixBatch& matrices, bool is_host) {
 Index MatrixStep::workspace_bytes(const MatrixBatch& matrices, Index side_multiple) {
   Arena arena(nullptr);
   lay_out(arena, matrices, true);
-  return arena.used() + NewtonSchulz::workspace_bytes(matrices.newton_schulz, matrices.plan, side_multiple);
+  return arena.used() +
+         NewtonSchulz::workspace_bytes(matrices.newton_schulz, matrices.plan, side_multiple);
 }
 
-MatrixStep::MatrixStep(Device& device, const MatrixBatch& matrices, std::span<const UpdateTensors> tensors, Arena workspace)
+MatrixStep::MatrixStep(Device& device, const MatrixBatch& matrices,
+                       std::span<const UpdateTensors> tensors, Arena workspace)
     : stages_(device, matrices, tensors, lay_out(workspace, matrices, device.info().is_host)),
       newton_schulz_(matrices.newton_schulz, matrices.plan, workspace.bytes(0)) {}
 
@@ -34,8 +37,7 @@ void MatrixStep::run(Device& device, StepContext& step, const OrthogonalCallback
     const Index count = std::min(scratch.direction.batch, batch - first);
     stages_.run_before(device, step, first, count);
     newton_schulz_.run(device, scratch.direction.matrices(0, count),
-                       scratch.orthogonal.matrices(0, count),
-                       scratch.known_squares());
+                       scratch.orthogonal.matrices(0, count), scratch.known_squares());
     stages_.run_after(device, step, first, count, observe);
   }
 }

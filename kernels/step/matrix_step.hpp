@@ -10,7 +10,8 @@ namespace muonbench {
 class MatrixStep {
  public:
   /// `workspace` has `workspace_bytes`, and holds nothing from one run to the next.
-  MatrixStep(Device& device, const MatrixBatch& matrices, std::span<const UpdateTensors> tensors, Arena workspace);
+  MatrixStep(Device& device, const MatrixBatch& matrices, std::span<const UpdateTensors> tensors,
+             Arena workspace);
 
   static Index workspace_bytes(const MatrixBatch& matrices, Index side_multiple);
 

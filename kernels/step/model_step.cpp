@@ -55,12 +55,14 @@ void ModelStep::find_gradient_scale(Device& device) const {
   gradients_.find_scale(summing);
 }
 
-void ModelStep::run(Device& device, const Watcher& watcher, const OrthogonalCallback& observe) const {
+void ModelStep::run(Device& device, const Watcher& watcher,
+                    const OrthogonalCallback& observe) const {
   find_gradient_scale(device);
   StepContext step{.clock = clock(), .grad_scale = gradients_.scale()};
   if (sharded_) sharded_->run(device, step, watcher, observe);
   for (std::size_t part = 0; const MatrixStep& shape : shapes_)
-    watch(watcher, device, {part++, &shape.spec()}, [&](Device& on) { shape.run(on, step, observe); });
+    watch(watcher, device, {part++, &shape.spec()},
+          [&](Device& on) { shape.run(on, step, observe); });
   if (std::optional<Update> others = others_) {
     others->step = step;
     watch(watcher, device, {shapes_.size()}, [&](Device& on) { on.update(*others); });

@@ -25,7 +25,8 @@ class ModelStep {
   /// Takes in the gradients as they stand. Only a step that accumulates needs it.
   void add_micro_batch(Device& device) const { gradients_.add_micro_batch(device, clock()); }
   /// `device` is the constructor's, or one that forwards to it. Nothing is allocated.
-  void run(Device& device, const Watcher& watcher = {}, const OrthogonalCallback& observe = {}) const;
+  void run(Device& device, const Watcher& watcher = {},
+           const OrthogonalCallback& observe = {}) const;
 
   /// In device memory. It starts at step 0.
   [[nodiscard]] StepClock* clock() const { return clock_.data<StepClock>(); }

@@ -24,7 +24,8 @@ std::vector<ParallelNewtonSchulz::Batch> ShardedMatrixStep::add_shapes(Device& d
   return batches;
 }
 
-void ShardedMatrixStep::run(Device& device, StepContext& step, const Watcher& watcher, const OrthogonalCallback& observe) const {
+void ShardedMatrixStep::run(Device& device, StepContext& step, const Watcher& watcher,
+                            const OrthogonalCallback& observe) const {
   for (const auto& [memory, stages] : shards_)
     stages.run_before(device, step, 0, stages.scratch().direction.batch);
   newton_schulz_.run(device, watcher);

@@ -12,14 +12,16 @@ class ShardedMatrixStep {
   /// The tensors are this rank's shards.
   ShardedMatrixStep(Device& device, const Sharding& sharding, const MatrixBatches& muon);
 
-  void run(Device& device, StepContext& step, const Watcher& watcher, const OrthogonalCallback& observe) const;
+  void run(Device& device, StepContext& step, const Watcher& watcher,
+           const OrthogonalCallback& observe) const;
 
  private:
   struct Shards {
     Buffer memory;
     MatrixStages stages;
   };
-  std::vector<ParallelNewtonSchulz::Batch> add_shapes(Device& device, const Sharding& sharding, const MatrixBatches& muon);
+  std::vector<ParallelNewtonSchulz::Batch> add_shapes(Device& device, const Sharding& sharding,
+                                                      const MatrixBatches& muon);
 
   std::vector<Shards> shards_;
   ParallelNewtonSchulz newton_schulz_;

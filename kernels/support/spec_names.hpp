@@ -56,10 +56,18 @@ inline constexpr auto scale_names =
 inline constexpr auto momentum_form_names = std::to_array<Named<MomentumForm>>(
     {{"average", MomentumForm::average}, {"sum", MomentumForm::sum}});
 inline constexpr auto decay_names =
-    std::to_array<Named<Decay>>({{"decoupled", Decay::decoupled}, {"coupled", Decay::coupled}, {"cautious", Decay::cautious}, {"independent", Decay::independent}});
-inline constexpr auto nesterov_form_names = std::to_array<Named<NesterovForm>>({{"usual", NesterovForm::usual}, {"optax", NesterovForm::optax}, {"heavyball", NesterovForm::heavyball}});
-inline constexpr auto weights_names = std::to_array<Named<Weights>>({{"out_in", Weights::out_in}, {"in_out", Weights::in_out}});
-inline constexpr auto lanes_names = std::to_array<Named<Lanes>>({{"rows", Lanes::rows}, {"auto", Lanes::automatic}});
+    std::to_array<Named<Decay>>({{"decoupled", Decay::decoupled},
+                                 {"coupled", Decay::coupled},
+                                 {"cautious", Decay::cautious},
+                                 {"independent", Decay::independent}});
+inline constexpr auto nesterov_form_names =
+    std::to_array<Named<NesterovForm>>({{"usual", NesterovForm::usual},
+                                        {"optax", NesterovForm::optax},
+                                        {"heavyball", NesterovForm::heavyball}});
+inline constexpr auto weights_names =
+    std::to_array<Named<Weights>>({{"out_in", Weights::out_in}, {"in_out", Weights::in_out}});
+inline constexpr auto lanes_names =
+    std::to_array<Named<Lanes>>({{"rows", Lanes::rows}, {"auto", Lanes::automatic}});
 inline constexpr auto parallel_names =
     std::to_array<Named<Parallel>>({{"none", Parallel::none},
                                     {"duplicated", Parallel::duplicated},

@@ -41,7 +41,12 @@ std::vector<CoefficientSet> built_in_sets() {
 
   return {
       {"quintic", quintic, Extend::cycle, nvidia, Norm::frobenius, "you"},
-      {"simple", {simple}, Extend::cycle, "Keller Jordan's Muon; PyTorch", Norm::frobenius, "jordan"},
+      {"simple",
+       {simple},
+       Extend::cycle,
+       "Keller Jordan's Muon; PyTorch",
+       Norm::frobenius,
+       "jordan"},
       {"polar_express",
        {{8.2051, -22.9019, 16.4607},
         {4.0664, -2.8612, 0.5184},
@@ -101,7 +106,10 @@ std::vector<CoefficientSet> built_in_sets() {
         {2.256537145403, -2.166840097229, 0.929501253245}},
        Extend::repeat_last,
        "modded-nanogpt; for 6 steps with --norm-factor 1.05"},
-      {"classical_quintic", {{1.875, -1.25, 0.375}}, Extend::cycle, "the classical iteration of degree 5"},
+      {"classical_quintic",
+       {{1.875, -1.25, 0.375}},
+       Extend::cycle,
+       "the classical iteration of degree 5"},
   };
 }
 

@@ -86,7 +86,8 @@ void Module::split(std::string_view kind, std::string_view name, const Split& bl
   model_->add_split(kind, fmt::format("{}{}.weight", prefix_, name), {blocks});
 }
 
-void Module::split_columns(std::string_view kind, std::string_view name, const Split& blocks) const {
+void Module::split_columns(std::string_view kind, std::string_view name,
+                           const Split& blocks) const {
   model_->add_split(kind, fmt::format("{}{}", prefix_, name), {blocks, Weights::in_out});
 }
 

@@ -192,8 +192,10 @@ void describe_phi3(const Config& config, const Module& root) {
   model.layers.linear("self_attn.o_proj", model.width, model.queries, false);
   model.layers.linear("mlp.gate_up_proj", 2 * inner, model.width, false);
   model.layers.linear("mlp.down_proj", model.width, inner, false);
-  model.layers.split("qkv", "self_attn.qkv_proj", {.sizes = {model.queries, model.keys, model.keys}});
-  model.layers.split("heads", "self_attn.qkv_proj", {(model.queries + 2 * model.keys) / model.head_size});
+  model.layers.split("qkv", "self_attn.qkv_proj",
+                     {.sizes = {model.queries, model.keys, model.keys}});
+  model.layers.split("heads", "self_attn.qkv_proj",
+                     {(model.queries + 2 * model.keys) / model.head_size});
   model.layers.split("swiglu", "mlp.gate_up_proj", {2});
   model.norms_and_head();
 }

@@ -86,9 +86,8 @@ void read_splits(const toml::table& kinds, const DataFile& file, Model& model) {
     if (!table.is_table() || std::ranges::count(split_kinds, kind.str()) == 0)
       throw InputError("{}: expected [split.heads], [split.qkv] or [split.swiglu]", place(table));
     for (const auto& entry : *table.as_table()) {
-      in_context(place(entry.second), [&, name = kind.str()] {
-        read(name, std::string(entry.first), entry.second);
-      });
+      in_context(place(entry.second),
+                 [&, name = kind.str()] { read(name, std::string(entry.first), entry.second); });
     }
   }
 }
@@ -119,7 +118,7 @@ void read_file(const fs::path& path, Model& model) {
   std::vector<fs::path> shards;
   for (const std::string& shard : read_hugging_face_json(path, model))
     shards.push_back(path.parent_path() / shard);
-  read_checkpoint(shards, model);
+  if (!shards.empty()) read_checkpoint(shards, model);
 }
 
 }  // namespace

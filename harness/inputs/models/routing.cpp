@@ -48,7 +48,8 @@ std::string why_not_by_name(const std::string& name, const RoutingRules& rules) 
 }
 
 // Its matrices, or why it has none for Muon.
-std::pair<Shape, std::string> matrices_of(const ModelTensor& tensor, const RoutingRules& rules, Weights weights) {
+std::pair<Shape, std::string> matrices_of(const ModelTensor& tensor, const RoutingRules& rules,
+                                          Weights weights) {
   Shape shape = fold(tensor.dims, rules.layout, weights);
   if (rules.layout == Layout::square) {
     const auto square = fold_to_square(shape.elements(), rules.min_side);
@@ -74,7 +75,8 @@ std::vector<Shape> batches_of(const Model& model, const std::string& name, const
     chosen = described->second;
     if (fits()) break;
     throw InputError("{}: the {} split of {}, {}, does not fit its shape of {}", model.name, kind,
-                     in_quotes(name), split_text(chosen.split), dims_text({shape.rows, shape.cols}));
+                     in_quotes(name), split_text(chosen.split),
+                     dims_text({shape.rows, shape.cols}));
   }
   if (!fits()) return {shape};
   return batches_of(blocks_of(shape, chosen.split, chosen.weights), shape.batch);
@@ -163,9 +165,10 @@ RoutedModel route(const Model& model, const RoutingRules& rules) {
   if (matrices > most_matrices)
     throw InputError("{} has more than {} matrices", model.name, most_matrices);
   routed.digest = digest_of(model);
-  routed.rules = fmt::format("{}\n{}\n{}\n{}\n{} {} {}", model.name, routed.digest,
-                             join(rules.muon_patterns, ","), join(rules.fallback_patterns, ","),
-                             rules.min_side, name_of(layout_names, rules.layout), rules.split.text());
+  routed.rules =
+      fmt::format("{}\n{}\n{}\n{}\n{} {} {}", model.name, routed.digest,
+                  join(rules.muon_patterns, ","), join(rules.fallback_patterns, ","),
+                  rules.min_side, name_of(layout_names, rules.layout), rules.split.text());
   return routed;
 }
 

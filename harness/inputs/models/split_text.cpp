@@ -54,7 +54,8 @@ std::string split_text(const Split& split) {
   if (split.sizes.empty()) return std::to_string(split.equal_blocks);
   std::vector<std::string> terms;
   for (auto first = split.sizes.begin(); first != split.sizes.end();) {
-    const auto count = std::find_if(first, split.sizes.end(), [&](Index size) { return size != *first; }) - first;
+    const auto count =
+        std::find_if(first, split.sizes.end(), [&](Index size) { return size != *first; }) - first;
     terms.push_back(count > 3 ? fmt::format("{}x{}", count, *first) : std::to_string(*first));
     first += count > 3 ? count : 1;
   }

@@ -62,7 +62,7 @@ Json routing_of(const Result& result) {
                        {"count", route.count},
                        {"optimizer", is_muon ? c.kernel_name() : c.as_fallback().kernel_name()},
                        {"reason", is_muon ? Json() : Json(route.why_not_muon)},
-{"blocks", route.blocks.empty() ? Json() : Json(route.blocks)}});
+                       {"blocks", route.blocks.empty() ? Json() : Json(route.blocks)}});
   }
   return entries;
 }

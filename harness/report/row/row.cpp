@@ -21,7 +21,8 @@ FIELDS(Comparison, verdict, ratio, low, high, raw_ratio, yardstick_ratio, baseli
 FIELDS(ReportRow::Times, median, samples)
 FIELDS(ReportRow::Accuracy, orthogonality_error, polar_error, arithmetic_error, error_ratio)
 FIELDS(ReportRow::Plan, tuned)
-FIELDS(ReportRow::Tensors, name, optimizer, reason, blocks, shape, dims, count, elements, time_ms, plan)
+FIELDS(ReportRow::Tensors, name, optimizer, reason, blocks, shape, dims, count, elements, time_ms,
+       plan)
 FIELDS(ReportRow::Memory, device_bytes, host_bytes)
 FIELDS(ReportRow, id, kernel, impl, device, machine, model, recipe, dtype, coeffs, variant,
        normalize, input, tensor, shape, batch, steps, ranks, timed_calls_checked, elements,

@@ -14,13 +14,13 @@ std::string pick(Random& random, const std::vector<std::string>& choices) {
   return choices[random.below(std::ssize(choices))];
 }
 
-std::string random_flags(Random& random, Index longest) {
+std::string random_flags(Random& random, Index longest, Index multiple = 1) {
   const auto side = [&] { return 1 + random.below(random.below(4) == 0 ? 8 : longest); };
   const Index batch = random.below(5) == 0 ? 3 : 1;
   const Index rows = side();
   const Index cols = side();
-  std::string flags =
-      fmt::format("shape={}x{}x{} seed={}", batch, rows, cols, random.bits() % 1000);
+  std::string flags = fmt::format("shape={}x{}x{} seed={}", batch, rows * multiple, cols * multiple,
+                                  random.bits() % 1000);
   flags += " steps=" + std::to_string(random.below(13));
   flags += " coeffs=" + pick(random, names_in(coefficient_sets()));
   flags += " dtype=" + pick(random, {"fp32", "tf32", "bf16", "fp16"});
@@ -49,9 +49,8 @@ Input sometimes_structured(Input input, Random& random) {
   return input;
 }
 
-std::string random_settings(Random& random) {
-  std::string flags =
-      " kernel=" + pick(random, {"ns", "ns", "muon", "muon", "adamw", "lion", "sgd"});
+std::string random_settings(Random& random, const std::vector<std::string>& kernels) {
+  std::string flags = " kernel=" + pick(random, kernels);
   const auto sometimes = [&](const std::string& key, const std::vector<std::string>& values) {
     if (random.below(3) == 0) flags += " " + key + "=" + pick(random, values);
   };
@@ -73,6 +72,28 @@ std::string random_settings(Random& random) {
   sometimes("state-dtype", {"bf16", "fp16"});
   flags += pick(random, {"", "", " accumulate=3", " clip-norm=5", " warmup-steps=2 cosine-to=0"});
   return flags + " iterations=" + pick(random, {"1", "2", "4"});
+}
+
+// A case of the Muon family, with the settings that trainers add.
+std::string random_family_flags(Random& random) {
+  const std::string split = pick(random, {"none", "none", "2", "3", "interleaved:1+2"});
+  std::string flags = random_flags(random, split == "none" ? 40 : 6, split == "none" ? 1 : 6);
+  flags += random_settings(random, {"muon", "normuon", "normuon", "adamuon"}) + " split=" + split;
+  const auto sometimes = [&](const std::string& key, const std::vector<std::string>& values) {
+    if (random.below(3) == 0) flags += " " + key + "=" + pick(random, values);
+  };
+  sometimes("decay", {"cautious weight-decay=0.5", "independent weight-decay=0.01"});
+  sometimes("nesterov-form", names_in(nesterov_form_names));
+  sometimes("weights", {"in_out"});
+  sometimes("lanes", {"auto"});
+  sometimes("variance-beta", {"0", "0.5", "0.999"});
+  sometimes("variance-eps", {"1e-15", "1e-3"});
+  sometimes("variance-eps-mode", {"clamp"});
+  sometimes("scale-factor", {"0.2"});
+  sometimes("restarts", {"none", "2", "3+4"});
+  sometimes("param-dtype", {"bf16", "fp16"});
+  for (const char* flag : {"scale-rows", "renormalize", "scale-decay"}) sometimes(flag, {"yes"});
+  return flags;
 }
 
 int trial_count(int usual) {
@@ -123,7 +144,9 @@ BOOST_AUTO_TEST_CASE(our_kernels_never_fail_at_any_setting) {
   std::map<Status, int> counts;
   int judged = 0;
   for (int trial = 0; judged < trial_count(500); ++trial) {
-    const Case c = case_of(random_flags(random, 24) + random_settings(random));
+    const Case c =
+        case_of(random_flags(random, 24) +
+                random_settings(random, {"ns", "ns", "muon", "muon", "adamw", "lion", "sgd"}));
     if (!c.skip_reason().empty()) continue;
     Device& device = *(trial % 32 == 0 ? test_devices().back() : test_devices().front());
     const Verdict verdict = evaluate(device, c).verdict;
@@ -135,6 +158,35 @@ BOOST_AUTO_TEST_CASE(our_kernels_never_fail_at_any_setting) {
   BOOST_TEST_MESSAGE(judged << " judged: " << counts[Status::pass] << " pass, "
                             << counts[Status::diverged] << " diverged");
   BOOST_TEST(counts[Status::pass] > judged * 3 / 4);
+}
+
+BOOST_AUTO_TEST_CASE(the_muon_family_never_fails_as_ours_or_as_anothers) {
+  Random random(4);
+  std::map<Status, int> ours;
+  std::map<Status, int> others;
+  int judged = 0;
+  for (int trial = 0; judged < trial_count(300); ++trial) {
+    const std::string flags = random_family_flags(random);
+    Case c = case_of(flags);
+    if (!c.skip_reason().empty()) continue;
+    Device& device = *(trial % 16 == 0 ? test_devices().back() : test_devices().front());
+    const Input input = load(*c.input);
+    const auto [verdict, outputs] = evaluate(device, c, input);
+    BOOST_TEST((verdict.status != Status::fail),
+               device.info().kind << " " << flags << ": " << verdict.reason);
+    ++judged;
+    ++ours[verdict.status];
+    if (verdict.status != Status::pass) continue;
+    c.implementation = std::make_shared<Implementation>(Implementation::Kind::saved, "other");
+    const Verdict foreign = Judge(*c.input, input)(c, {outputs.result});
+    BOOST_TEST((foreign.status != Status::fail),
+               "as another's " << flags << ": " << foreign.reason);
+    ++others[foreign.status];
+  }
+  BOOST_TEST_MESSAGE(judged << " judged: " << ours[Status::pass] << " pass, and "
+                            << others[Status::pass] << " as another's");
+  BOOST_TEST(ours[Status::pass] > judged * 3 / 4);
+  BOOST_TEST(others[Status::pass] > judged / 2);
 }
 
 BOOST_AUTO_TEST_CASE(where_the_prediction_falls_short_our_kernels_pass_on_their_operations) {

@@ -279,6 +279,24 @@ BOOST_AUTO_TEST_CASE(state_that_is_wrong_under_right_parameters) {
   expect_fail(muon, case_of("kernel=muon shape=8x8 dtype=bf16 iterations=1"), "the momentum");
 }
 
+BOOST_AUTO_TEST_CASE(a_variance_that_is_wrong_after_the_last_step) {
+  FaultyDevice device;
+  device.on_update = [](Device& inner, const Update& update) {
+    inner.update(update);
+    static_cast<float*>(update.chunks.list->first_state)[5] *= 1.02F;
+  };
+  expect_fail(device, case_of("kernel=adamuon shape=8x8 iterations=1"), "the second moment");
+}
+
+BOOST_AUTO_TEST_CASE(lane_factors_on_the_wrong_axis) {
+  FaultyDevice device;
+  device.on_update = [](Device& inner, Update update) {
+    update.lanes.of_columns = !update.lanes.of_columns;
+    inner.update(update);
+  };
+  expect_fail(device, case_of("kernel=normuon shape=24x24"), "the update");
+}
+
 BOOST_AUTO_TEST_CASE(a_nan_in_the_momentum) {
   FaultyDevice device;
   device.on_momentum = [](Device& inner, const MomentumPass& pass) {

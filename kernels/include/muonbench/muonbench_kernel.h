@@ -52,7 +52,8 @@ struct muonbench_case {
   const char* decay;         /* "decoupled", "coupled", "cautious" or "independent" */
 
   /* Since version 2. The outputs are `block_groups` groups, each with a part of every block in
-   * turn. A matrix that is not split is one block; `scale` and `transpose` are the first block's. */
+   * turn. A matrix that is not split is one block; `scale` and `transpose` are the first block's.
+   */
   const struct muonbench_block* blocks;
   int64_t block_count, block_groups;
   const char* weights;       /* "out_in" or "in_out": whether the outputs are rows or columns */

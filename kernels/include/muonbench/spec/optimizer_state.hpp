@@ -20,7 +20,7 @@ struct ParameterState {
   /// state's `type`; one with a value for each row or column is fp32.
   std::vector<std::vector<std::byte>> moments{};
   std::vector<float> values{};  ///< the parameter itself, or empty
-  std::string lanes{};          ///< what NorMuon's variances belong to, such as "24 rows, 80 columns"
+  std::string lanes{};  ///< what NorMuon's variances belong to, such as "24 rows, 80 columns"
 };
 
 /// All that a run needs to go on, besides its settings. It is in the host's memory.
