@@ -65,7 +65,8 @@ def test_our_trajectory_is_the_librarys(row, device):
     (theirs,) = read_safetensors(TRAINERS / row["output"]).values()
     move = theirs - read_safetensors(TRAJECTORY)["param"]
     error = np.linalg.norm(np.load(case["saved"]["output"]) - theirs) / np.linalg.norm(move)
-    assert error < (1e-4 if case["dtype"] == "fp32" else 0.03)
+    predicted = case["accuracy"]["arithmetic_error"] / case["accuracy"]["error_ratio"]
+    assert error < 2 * predicted < (2e-5 if case["dtype"] == "fp32" else 0.1)  # each side rounds
 
 
 def test_every_recipe_is_the_formula_on_wide_and_tall_matrices():
