@@ -188,7 +188,12 @@ def test_our_muon_has_the_errors_of_its_newton_schulz_and_obeys_limits():
 
 def test_the_other_names_of_sets():
     outcome = check("--shape 16x32 --coeffs jordan,you,classical_quintic,anvil --steps 6")
-    assert [c["coeffs"] for c in outcome.cases] == ["simple", "quintic", "classical_quintic", "anvil"]
+    assert [c["coeffs"] for c in outcome.cases] == [
+        "simple",
+        "quintic",
+        "classical_quintic",
+        "anvil",
+    ]
     assert set(outcome.statuses) == {"pass"}
 
 
@@ -264,7 +269,9 @@ def library_with_header(folder):
 
 def test_a_library_is_given_the_new_settings():
     reason = library_with_header(ROOT / "kernels/include/muonbench")
-    assert reason("--recipe nanochat --split interleaved:8+4") == "2 in 4, 4 by 2, auto cautious 0.9 1"
+    assert (
+        reason("--recipe nanochat --split interleaved:8+4") == "2 in 4, 4 by 2, auto cautious 0.9 1"
+    )
 
 
 def test_a_version_1_library_is_not_asked_what_it_cannot_know():

@@ -250,6 +250,8 @@ def test_only_a_parallel_run_needs_the_module():
     ],
 )
 def test_the_muon_family_has_the_norms_of_whole_matrices(settings):
-    cases = checked(3, f"--device cpu --shape 2x28x10,14x22 --dtype fp32 {settings} {ALL_MODES}").cases
+    cases = checked(
+        3, f"--device cpu --shape 2x28x10,14x22 --dtype fp32 {settings} {ALL_MODES}"
+    ).cases
     assert [(case["status"], case["reason"]) for case in cases] == [("pass", None)] * 12
     assert all(case["accuracy"]["polar_error"] < 0.5 for case in cases)

@@ -32,8 +32,9 @@ Energies energies_of(Matrix error, const Matrix& update) {
 
 }  // namespace
 
-std::string examine_lane_gains(const Placed& placed, const Matrix& update, double unit_roundoff,
-                               const std::function<Matrix(int, reference::RoundingStyle)>& emulate) {
+std::string examine_lane_gains(
+    const Placed& placed, const Matrix& update, double unit_roundoff,
+    const std::function<Matrix(int, reference::RoundingStyle)>& emulate) {
   constexpr Index fewest = 6;  // lines, and entries in each
   constexpr int emulations = 12;
   if (update.rows < fewest) return "";
