@@ -2,9 +2,9 @@
 
 Usage: benchmark.py [variants] [peers] [model] [family] [memory] [verification] [gpu REPORT]
 
-`peers`, `model` and `family` need MUONBENCH_PYTHON, and write their reports to results/. `gpu` reads
-the peers-gpu.json or model.json that gpu-check brought back. It exits 1 if a target is missed. Run
-nothing else meanwhile.
+`peers`, `model` and `family` need MUONBENCH_PYTHON, and write their reports to results/. `gpu`
+reads the peers-gpu.json or model.json that gpu-check brought back. It exits 1 if a target is
+missed. Run nothing else meanwhile.
 """
 
 from __future__ import annotations

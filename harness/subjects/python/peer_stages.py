@@ -20,7 +20,7 @@ def momentum_rule(case: Case) -> MomentumRule:
 
 
 def nesterov_mix(case: Case, like: Tensor) -> Tensor | None:
-    """The weights of m and g in an unusual form of Nesterov. As numbers they would be compiled in."""
+    """The weights of m and g in other forms of Nesterov. As numbers they would be compiled in."""
     form, mu, t = case.get("nesterov_form", "usual"), case["momentum"], case["step"]
     if form == "usual" or not case["nesterov"]:
         return None
