@@ -42,8 +42,10 @@ Matrix reach_of_rounding(const Slack::Step& step) {
   error.values = minus(std::move(error.values), step.orthogonal.values);
   const double typical = rms(step.orthogonal);
   const double predicted = step.predicted_error * typical;
-  Matrix reach = smoothed(error, std::max(rms(error), predicted));
   const Matrix relative = smoothed(step.orthogonal, predicted);
+  // An emulation that has blown up says nothing of a kernel that has not.
+  Matrix reach =
+      std::isfinite(rms(error)) ? smoothed(error, std::max(rms(error), predicted)) : relative;
   const double svd_error = 1e-10 * typical;  // it gives a zero row a sign that means nothing
   for (std::size_t i = 0; double& entry : reach.values)
     entry = deviations * std::max(entry, relative.values[i++]) + svd_error;

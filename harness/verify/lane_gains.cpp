@@ -55,13 +55,15 @@ std::string examine_lane_gains(
     };
     // Emulating is dear, so it is done only where white noise does not explain the gains.
     if (!is_beyond(seen.rest / static_cast<double>(lines.cols - 1) / 2)) continue;
-    Energies expected;
-    for (int seed = 0; seed < emulations; ++seed) {
-      const Energies one = energies(emulate(seed, {.unfused = true}));
-      expected = {expected.of_gains + one.of_gains / emulations,
-                  expected.rest + one.rest / emulations};
-    }
-    if (!is_beyond(expected.of_gains * std::max(1.0, seen.rest / expected.rest))) continue;
+    const auto is_beyond_style = [&](bool unfused) {
+      Energies sum;
+      for (int seed = 0; seed < emulations; ++seed) {
+        const Energies one = energies(emulate(seed, {.unfused = unfused}));
+        sum = {sum.of_gains + one.of_gains, sum.rest + one.rest};
+      }
+      return is_beyond(sum.of_gains * std::max(1.0 / emulations, seen.rest / sum.rest));
+    };
+    if (!is_beyond_style(true) || !is_beyond_style(false)) continue;
     return fmt::format(
         "the {} of the update are each too large or too small, by {:.2g} of their size, which "
         "rounding cannot explain",

@@ -120,6 +120,11 @@ class MuonJudge {
 
   [[nodiscard]] std::size_t steps() const { return run_.gradients.size(); }
 
+  [[nodiscard]] bool couples_decay() const {
+    return model_.hyperparameters.decay == Decay::coupled &&
+           model_.hyperparameters.weight_decay != 0;
+  }
+
   // a - b, less the slack of each parameter.
   [[nodiscard]] Values beyond_slack(const Matrix& a, const Matrix& b) const {
     Values difference = minus(a.values, b.values);
@@ -377,7 +382,7 @@ class MuonJudge {
     const Hyperparameters& h = model_.hyperparameters;
     const double share = h.momentum_form == MomentumForm::sum ? 1 : 1 - h.momentum;
     // A coupled decay brings in the parameters, with their error.
-    const bool pulls = h.decay == Decay::coupled && h.weight_decay != 0;
+    const bool pulls = couples_decay();
     if (pulls && std::ranges::count(verdict.warnings, "noise_dominated", &Warning::word) > 0)
       return;
     if (pulls && !(path_.worst_prediction <= noise_limit)) return;
@@ -414,7 +419,8 @@ class MuonJudge {
   }
 
   void check_variance(Verdict& verdict) const {
-    if (verdict.status != Status::pass ||
+    // Its allowance leaves out the parameters' error, which a coupled decay brings in.
+    if (verdict.status != Status::pass || couples_decay() ||
         std::ranges::count(verdict.warnings, "noise_dominated", &Warning::word) > 0)
       return;
     const double error = norm(minus({run_.variance.begin(), run_.variance.end()}, path_.variance));

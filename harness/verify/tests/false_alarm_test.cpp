@@ -198,7 +198,16 @@ BOOST_AUTO_TEST_CASE(where_the_prediction_falls_short_our_kernels_pass_on_their_
         "momentum=0 seed=288",
         "kernel=muon shape=3x6x8 dtype=tf32 coeffs=cans steps=1 variant=symmetric normalize=aol "
         "input=mixed clip-norm=5 input-scale=1e20 iterations=4 lr=1 seed=883 state-dtype=bf16 "
-        "transpose=yes"}) {
+        "transpose=yes",
+        "kernel=normuon shape=3x18x36 seed=232 coeffs=turbo_muon dtype=tf32 variant=gram "
+        "input=edges "
+        "input-scale=3e4 eps-mode=add norm-factor=1.05 momentum=0 state-dtype=fp16 clip-norm=5 "
+        "iterations=2 split=interleaved:1+2 weights=in_out lanes=auto variance-eps=1e-15",
+        "kernel=normuon shape=18x36 seed=9 coeffs=simple variant=gram input=zeros weight-decay=1 "
+        "decay=coupled iterations=4 split=3 restarts=none param-dtype=fp16 scale-rows=yes",
+        "kernel=adamuon shape=12x18 seed=842 steps=12 coeffs=aol dtype=bf16 variant=gram "
+        "transpose=yes input=uniform state-dtype=fp16 clip-norm=5 iterations=4 split=2 "
+        "decay=cautious weight-decay=0.5 variance-eps=1e-15 scale-rows=yes scale-decay=yes"}) {
     const Evaluation result = evaluate(cpu(), case_of(flags));
     BOOST_TEST(result.status() == "pass", flags << ": " << result.verdict.reason);
   }

@@ -227,7 +227,7 @@ BOOST_AUTO_TEST_CASE(a_timed_path_that_is_not_the_checked_one) {
   FaultyDevice device;
   device.on_record = [](const Work&) { return Work([] {}); };
   for (const Case& c : cases_of("kernel=ns,lion shape=24x40 dtype=fp32,bf16"))
-    expect_fail(device, c, "the timed path");
+    expect_fail(device, c, "not bit-identical");
 }
 
 BOOST_AUTO_TEST_CASE(a_lion_that_updates_its_momentum_first) {
