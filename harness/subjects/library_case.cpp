@@ -172,10 +172,8 @@ std::vector<float> LibraryCase::capture(std::span<const Index> positions) const 
   return values;
 }
 
-std::string LibraryCase::stray_write(const std::vector<float>& given) const {
-  if (!std::ranges::all_of(arrays_, &GuardedArray::guards_are_whole))
-    return "the kernel wrote outside its output";
-  return source().holds(given) ? "" : "the kernel overwrote its input";
+bool LibraryCase::wrote_outside() const {
+  return !std::ranges::all_of(arrays_, &GuardedArray::guards_are_whole);
 }
 
 double LibraryCase::time_yardstick(Cache cache) {

@@ -37,8 +37,8 @@ class LibraryCase {
   void run();
   /// The result's values at those positions, read as quickly as can be.
   [[nodiscard]] std::vector<float> capture(std::span<const Index> positions) const;
-  /// What the last call wrote that it must not, or nothing. `given` is what its source held.
-  [[nodiscard]] std::string stray_write(const std::vector<float>& given) const;
+  /// Whether a call has written beside any of its arrays.
+  [[nodiscard]] bool wrote_outside() const;
   double time_yardstick(Cache cache);
 
   [[nodiscard]] Device& device() const { return *device_; }

@@ -143,7 +143,9 @@ class Session {
     reply.values =
         request.at("capture_all") ? prepared.result().read() : prepared.capture(positions);
     if (busy) reply.fields["busy_seconds"] = *busy;
-    if (is_watched) reply.fields["fault"] = prepared.stray_write(source);
+    if (is_watched && prepared.wrote_outside())
+      reply.fields["fault"] = "the kernel wrote outside its output";
+    if (is_watched) reply.fields["overwrote_input"] = !prepared.source().holds(source);
     return reply;
   }
 

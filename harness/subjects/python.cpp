@@ -1,5 +1,7 @@
 #include "harness/subjects/python.hpp"
 
+#include <numeric>
+
 #include "harness/sweep/impl_settings.hpp"
 #include "kernels/support/errors.hpp"
 
@@ -39,6 +41,21 @@ json arguments_of(const Case& c) {
   return arguments;
 }
 
+json shape_of(const Case& c) {
+  const auto [batch, rows, cols] = c.shape();
+  const std::vector<Index>& window = c.settings->filter_window;
+  if (window.empty() || !c.is_matrix_optimizer() ||
+      c.implementation->kind != Implementation::Kind::python)
+    return batch > 1 ? json{batch, rows, cols} : json{rows, cols};
+  const Index taps = std::reduce(window.begin(), window.end(), Index{1}, std::multiplies());
+  if (batch > 1 || cols % taps != 0)
+    throw Unsupported(
+        fmt::format("--filter needs one matrix, whose columns are a multiple of {}", taps));
+  json shape{rows, cols / taps};
+  for (const Index side : window) shape.push_back(side);
+  return shape;
+}
+
 }  // namespace
 
 std::vector<std::string> python_setting_names() {
@@ -56,13 +73,16 @@ std::vector<std::string> python_setting_names() {
 
 json python_case(const Case& c, const DeviceInfo& device) {
   if (!device.has_clock) throw Unsupported("Python cannot run on the simulated GPU");
-  const auto [batch, rows, cols] = c.shape();
-  return {{"shape", batch > 1 ? json{batch, rows, cols} : json{rows, cols}},
-          {"is_optimizer", c.is_optimizer()},
-          {"device", c.device.name()},
-          {"storage", name_of(storage_names, c.element_type())},
-          {"cache_bytes", device.cache_bytes},
-          {"arguments", arguments_of(c)}};
+  return {
+      {"shape", shape_of(c)},
+      {"is_batch", c.shape().batch > 1},
+      {"is_eager", c.settings->is_eager && c.implementation->kind == Implementation::Kind::python},
+      {"coefficient_set", c.orthogonalises() ? json(c.coeffs().id()) : json()},
+      {"is_optimizer", c.is_optimizer()},
+      {"device", c.device.name()},
+      {"storage", name_of(storage_names, c.element_type())},
+      {"cache_bytes", device.cache_bytes},
+      {"arguments", arguments_of(c)}};
 }
 
 }  // namespace muonbench

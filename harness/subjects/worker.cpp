@@ -26,10 +26,16 @@ std::vector<std::string> Worker::command() {
   if (implementation_.kind == Implementation::Kind::library)
     return {"/proc/self/exe", std::string(library_worker_command), threads, implementation_.path};
   const PythonScripts& scripts = scripts_ ? *scripts_ : scripts_.emplace();
-  const bool is_peer = implementation_.kind == Implementation::Kind::peer;
-  return {options_.interpreter, scripts.path_of("worker.py"), threads,
-          is_peer ? scripts.path_of("peers.py") : implementation_.path,
-          is_peer ? implementation_.name : implementation_.function};
+  std::vector<std::string> words{options_.interpreter, scripts.path_of("worker.py"), threads};
+  if (implementation_.kind == Implementation::Kind::peer) {
+    words.insert(words.end(), {scripts.path_of("peers.py"), implementation_.name});
+    return words;
+  }
+  words.push_back(implementation_.module.empty() ? implementation_.path.string()
+                                                 : implementation_.module);
+  words.push_back(implementation_.function);
+  std::ranges::copy(implementation_.arguments, std::back_inserter(words));
+  return words;
 }
 
 ChildProcess& Worker::start() {

@@ -17,14 +17,15 @@
 // "error", "unsupported" or "bad_input" is a refusal; after an error the process is ended, unless
 // the answer has "can_go_on". The first answer says that the kernel loaded.
 //
-//   signature  the parameters of a Python function
+//   signature  the parameters of a Python function, or the names of an optimizer class or factory
+//   mapping    how that class takes the settings of a "kernel", and its defaults for them
 //   prepare    sets a case up, and answers with the "case" number that the other requests give
 //   call       one call. Its arrays are the source, the positions of the result to capture (int64;
 //              all of it with "capture_all"), and with "restart" an optimizer's first parameters.
 //              Sources and parameters repeat to fill the shape. "core" moves the thread there,
 //              "cold" flushes the cache, and "watched" looks for writes to the wrong places. It
-//              answers with the "seconds", any "busy_seconds" (see BusyWatch), any "fault" and the
-//              captured values. Two marks enclose the call, or on a GPU, in a call that is not
+//              answers with the "seconds", any "busy_seconds" (see BusyWatch), any "fault", any
+//              "overwrote_input" and the captured values. Two marks enclose the call, or on a GPU, in a call that is not
 //              "timed", the wait for all streams after it
 //   result     the whole result of the last call
 //   yardstick  the seconds of a read of a library's arrays

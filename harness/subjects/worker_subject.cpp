@@ -59,9 +59,10 @@ class WorkerSubject final : public Subject {
       Worker::Answer answer =
           call(i, is_optimizer ? input_->gradients[i] : input_->values,
                is_optimizer ? raw(input_->values) : Bytes(), {{"watched", true}});
-      const std::string fault = answer.fields.value("fault", "");
-      const bool is_allowed = allows_overwrite_ && fault == "the kernel overwrote its input";
-      if (outputs.fault.empty() && !is_allowed) outputs.fault = fault;
+      if (outputs.fault.empty()) outputs.fault = answer.fields.value("fault", "");
+      if (outputs.fault.empty() && !allows_overwrite_ &&
+          answer.fields.value("overwrote_input", false))
+        outputs.fault = "the kernel overwrote its input";
       check_->record(std::move(answer.values));
     }
     outputs.result = ask_once("result").values;

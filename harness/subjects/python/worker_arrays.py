@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import cache
 from importlib import import_module
 from time import perf_counter  # before a kernel can replace it
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -34,7 +34,9 @@ def fill(flat: Any, period: Any) -> None:
 class Arrays:
     """NumPy, and what the others share with it."""
 
-    def __init__(self, device: str, precision: str, cache_bytes: int) -> None:
+    def __init__(self, device: str, precision: str, cache_bytes: int, undo: ExitStack) -> None:
+        """`undo` puts the library's settings back, for a kernel that runs in its user's process."""
+        self.undo = undo
         self.device = device
         self.on_gpu = device != "cpu"
         self.cache_bytes = cache_bytes
@@ -45,6 +47,9 @@ class Arrays:
         if self.device != "cpu":
             raise NotImplementedError("NumPy arrays cannot be on a GPU; use --device cpu")
         return f"numpy {np.__version__}"
+
+    def set_eager(self, is_eager: bool) -> None:
+        """Turns torch.compile off, or on again."""
 
     def dtype(self, precision: str) -> Any:
         """None for bf16, which NumPy lacks."""
@@ -98,10 +103,18 @@ class TorchArrays(Arrays):
         if self.on_gpu and not torch.cuda.is_available():
             raise RuntimeError("this PyTorch cannot use the GPU")
         if self.on_gpu:
+            self.undo.enter_context(torch.cuda.device(self.device))
             torch.cuda.set_device(self.device)
+        self.undo.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
         torch.set_float32_matmul_precision("high" if precision == "tf32" else "highest")
-        torch.set_grad_enabled(False)
+        self.undo.enter_context(torch.no_grad())
         return f"torch {torch.__version__}"
+
+    def set_eager(self, is_eager: bool) -> None:
+        if not hasattr(getattr(self.torch, "compiler", None), "set_stance"):
+            raise RuntimeError("--eager needs PyTorch 2.6; pass --no-eager")
+        stance = "force_eager" if is_eager else "default"
+        self.undo.enter_context(self.torch.compiler.set_stance(stance))
 
     def dtype(self, precision: str) -> Any:
         return getattr(self.torch, TYPE_NAMES[precision])
@@ -175,6 +188,8 @@ class JaxArrays(Arrays):
         kind, _, ordinal = self.device.partition(":")
         self.place = jax.devices(kind)[int(ordinal or 0)]
         matmul = "tensorfloat32" if precision == "tf32" else "float32"
+        before = jax.config.jax_default_matmul_precision
+        self.undo.callback(jax.config.update, "jax_default_matmul_precision", before)
         jax.config.update("jax_default_matmul_precision", matmul)
         return f"jax {jax.__version__}"
 
@@ -207,10 +222,10 @@ class JaxArrays(Arrays):
         )
 
 
-def arrays_for(module: ModuleType, device: str, precision: str, cache_bytes: int) -> Arrays:
-    """The library that the module names in ARRAYS, or else the first that it has imported."""
+def array_library(name: str | None) -> type[Arrays]:
+    """The one of that name, or else the first that has been imported."""
     libraries = {"torch": TorchArrays, "jax": JaxArrays, "numpy": Arrays}
-    name = getattr(module, "ARRAYS", None) or next(n for n in libraries if n in sys.modules)
+    name = name or next(n for n in libraries if n in sys.modules)
     if name not in libraries:
         raise ValueError(f"ARRAYS is {name!r}; the choices are {', '.join(libraries)}")
-    return libraries[name](device, precision, cache_bytes)
+    return libraries[name]

@@ -5,38 +5,35 @@ from __future__ import annotations
 import gc
 import inspect
 from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
 from itertools import count
-from os import environ, sched_getaffinity, sched_setaffinity, write
+from os import sched_getaffinity, sched_setaffinity, write
 from resource import RUSAGE_THREAD, getrusage
 from time import process_time, thread_time
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from worker_arrays import Arrays, arrays_for
+from worker_arrays import Arrays, array_library
+from worker_loading import argument_values
+from worker_optimizers import library_optimizer, named_parameters, takes_any_keyword
+from worker_server import BadInputError
 
 Answer = dict[str, Any]
-MARKS = 4  # the descriptor
-THREADS = int(environ["OMP_NUM_THREADS"])
 
 
 def wanted_arguments(function: Callable[..., Any], offered: dict[str, Any]) -> dict[str, Any]:
     """Those that the function names, or all of them if it takes **kwargs."""
-    parameters = inspect.signature(function).parameters
-    if any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
+    if takes_any_keyword(function):
         return dict(offered)
+    parameters = inspect.signature(function).parameters
     return {name: value for name, value in offered.items() if name in parameters}
 
 
-def mark() -> None:
-    """The system notes when, for the harness, whatever has become of this process's clocks."""
-    write(MARKS, b".")
-
-
-def usage() -> tuple[int, float, float]:
+def usage(threads: int) -> tuple[int, float, float]:
     """As harness/support/busy_watch.hpp describes."""
-    return getrusage(RUSAGE_THREAD).ru_nvcsw, thread_time(), process_time() / THREADS
+    return getrusage(RUSAGE_THREAD).ru_nvcsw, thread_time(), process_time() / threads
 
 
 def move_to(core: int) -> None:
@@ -99,7 +96,9 @@ class Case:
         self.result = self.arrays.plain(self.returned)
         return self.result, self.state
 
-    def time(self, timed: bool, cold: bool) -> Answer:
+    def time(self, timed: bool, cold: bool, marks: int, threads: int) -> Answer:
+        # The system notes when, for the harness, whatever has become of this process's clocks.
+        mark = partial(write, marks, b".")
         if cold:
             self.arrays.flush_cache()
         self.arrays.wait((self.source, self.returned))
@@ -109,11 +108,11 @@ class Case:
             self.arrays.wait(pending)
             mark()
             return {}
-        before = usage()
+        before = usage(threads)
         mark()
         seconds = self.arrays.seconds_of(self.run)
         mark()
-        waits, *busy = (now - then for now, then in zip(usage(), before))
+        waits, *busy = (now - then for now, then in zip(usage(threads), before))
         is_known = waits == 0 and before[0] > 0
         return {"seconds": seconds} | ({"busy_seconds": max(busy)} if is_known else {})
 
@@ -124,15 +123,35 @@ class Case:
 class Session:
     """Each method answers the request of its name."""
 
-    def __init__(self, module: ModuleType, name: str) -> None:
-        self.module = module
-        self.function = getattr(module, name.replace("-", "_"))
+    def __init__(
+        self,
+        kernel: Any,
+        arguments: list[str],
+        arrays: str | None,
+        threads: int,
+        marks: int,
+        undo: ExitStack | None = None,
+    ) -> None:
+        """`arguments` are those of --impl-arg, and `marks` is a descriptor. For `undo`, see Arrays."""
+        self.fixed = argument_values(arguments)
+        for name in self.fixed:
+            if name not in named_parameters(kernel) and not takes_any_keyword(kernel):
+                known = ", ".join(named_parameters(kernel))
+                raise BadInputError(f"--impl-arg: there is no parameter {name}; it has {known}")
+        self.function = partial(kernel, **self.fixed) if self.fixed else kernel
+        self.optimizer = library_optimizer(kernel, self.fixed)
+        self.library = self.optimizer.arrays if self.optimizer else arrays
+        self.threads, self.marks = threads, marks
+        self.undo = undo or ExitStack()
         self.cases: dict[int, Case] = {}
         self.numbers = count()
         self.has_used_gpu = False
+        self.is_eager = False
 
     def signature(self, settings: list[str]) -> Answer:
         """What the function takes. Its arrays are the required parameters that are no settings."""
+        if self.optimizer:
+            return {"optimizer_names": self.optimizer.names()}
         parameters = inspect.signature(self.function).parameters.values()
         kinds = [p.kind for p in parameters]
         arrays = [
@@ -142,13 +161,21 @@ class Session:
         ]
         return {
             "names": [p.name for p in parameters],
+            "fixed": list(self.fixed),
             "any_setting": inspect.Parameter.VAR_KEYWORD in kinds,
             "arrays": None if inspect.Parameter.VAR_POSITIONAL in kinds else len(arrays),
         }
 
+    def mapping(self, kernel: str) -> Answer:
+        assert self.optimizer
+        return self.optimizer.mapping(kernel).describe()
+
     def prepare(
         self,
         shape: list[int],
+        is_batch: bool,
+        is_eager: bool,
+        coefficient_set: str | None,
         is_optimizer: bool,
         storage: str,
         device: str,
@@ -156,16 +183,22 @@ class Session:
         arguments: dict[str, Any],
     ) -> Answer:
         self.has_used_gpu |= device != "cpu"
-        library = arrays_for(self.module, device, arguments["precision"], cache_bytes)
+        kind = array_library(self.library)
+        library = kind(device, arguments["precision"], cache_bytes, self.undo)
+        if is_eager != self.is_eager:
+            library.set_eager(is_eager)
+            self.is_eager = is_eager
         offered = {**arguments, "dtype": library.dtype(arguments["precision"])}
         if "coefficients" in offered:
             offered["coefficients"] = tuple(tuple(row) for row in offered["coefficients"])
         if "betas" in offered:
             offered.update(betas=tuple(offered["betas"]), step=0)
+        function = self.function
+        if self.optimizer:
+            function = self.optimizer.step_function(offered, coefficient_set, is_batch)
+        offered = {name: value for name, value in offered.items() if name not in self.fixed}
         number = next(self.numbers)
-        self.cases[number] = Case(
-            self.function, library, tuple(shape), storage, is_optimizer, offered
-        )
+        self.cases[number] = Case(function, library, tuple(shape), storage, is_optimizer, offered)
         return {"version": library.version, "case": number}
 
     def call(
@@ -184,14 +217,16 @@ class Session:
         move_to(core)
         prepared.load(source, parameters, restart)
         index = np.unravel_index(np.frombuffer(positions, np.int64), prepared.shape)
-        answer = prepared.time(timed, cold)
+        answer = prepared.time(timed, cold, self.marks, self.threads)
         if not prepared.has_right_shape():
             found = tuple(prepared.result.shape)
             return {"fault": f"the result's shape is {found}, and the input's {prepared.shape}"}
         captured = prepared.result if capture_all else prepared.result[index]
         answer["array"] = prepared.arrays.to_host(captured).copy()
-        if watched and not prepared.arrays.equal(prepared.source, prepared.array_of(source)):
-            answer["fault"] = "the kernel overwrote its input"
+        # An optimizer class may use up .grad, as PyTorch's own SGD does.
+        if watched and not self.optimizer:
+            is_kept = prepared.arrays.equal(prepared.source, prepared.array_of(source))
+            answer["overwrote_input"] = not is_kept
         return answer
 
     def result(self, case: int) -> Answer:

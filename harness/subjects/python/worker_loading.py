@@ -1,0 +1,73 @@
+"""Finds the object that --impl names, and reads the values of --impl-arg."""
+
+from __future__ import annotations
+
+import ast
+import importlib.util
+import os
+import sys
+from functools import reduce
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from worker_server import BadInputError
+
+
+def load_file(path: Path) -> ModuleType:
+    sys.path.insert(0, str(path.parent))
+    name = path.stem if path.stem not in sys.modules else f"{path.stem}_kernel"
+    root = path.parent
+    while root != root.parent and root.name.isidentifier() and (root / "__init__.py").exists():
+        root = root.parent
+    if root != path.parent:
+        # Its package is imported only if a relative import asks for it. That may import this file
+        # in turn, so here it has another name.
+        sys.path.insert(1, str(root))
+        name = ".".join([*path.parent.relative_to(root).parts, f"{path.stem}_kernel"])
+    spec = importlib.util.spec_from_file_location(name, path, submodule_search_locations=None)
+    if spec is None or spec.loader is None:
+        raise ImportError(f"cannot load {path}")
+    module = importlib.util.module_from_spec(spec)
+    sys.modules[name] = module
+    spec.loader.exec_module(module)
+    return module
+
+
+def load_kernel(source: str, name: str) -> tuple[ModuleType, Any]:
+    """`source` is a file, by its absolute path, or a module."""
+    if source.startswith("/"):
+        module = load_file(Path(source))
+        return module, reduce(getattr, name.replace("-", "_").split("."), module)
+    sys.path.insert(0, os.getcwd())
+    try:
+        module = importlib.import_module(source)
+    except ModuleNotFoundError as error:
+        if not f"{source}.".startswith(f"{error.name}."):
+            raise
+        raise BadInputError(
+            f"there is no module {source} in this folder or in {sys.executable}; install it, name "
+            "another interpreter with --python, or write FILE.py:NAME"
+        ) from error
+    try:
+        return module, reduce(getattr, name.split("."), module)
+    except AttributeError as error:
+        raise BadInputError(str(error)) from error
+
+
+def argument_value(text: str) -> Any:
+    """A Python literal, a type such as torch.bfloat16, or else the text itself."""
+    library, _, name = text.rpartition(".")
+    if library in ("torch", "jax.numpy", "numpy"):
+        try:
+            return getattr(importlib.import_module(library), name)
+        except AttributeError as error:
+            raise BadInputError(f"--impl-arg: {error}") from error
+    try:
+        return ast.literal_eval(text.title() if text in ("true", "false") else text)
+    except (ValueError, SyntaxError):
+        return text
+
+
+def argument_values(words: list[str]) -> dict[str, Any]:
+    return {name: argument_value(text) for name, _, text in (w.partition("=") for w in words)}

@@ -1,0 +1,215 @@
+"""Steps a torch.optim.Optimizer class or an optax factory, as a kernel function would be."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+from worker_arrays import TorchArrays
+from worker_mapping import ELEMENTWISE, Mapping, is_numbers
+
+State = dict[str, Any]
+Step = Callable[[Any, Any, State], Any]
+
+
+def unwrapped(kernel: Any) -> Any:
+    return unwrapped(kernel.func) if isinstance(kernel, partial) else kernel
+
+
+def named_parameters(function: Any) -> dict[str, Any]:
+    """With their defaults, or None."""
+    return {
+        p.name: None if p.default is p.empty else p.default
+        for p in inspect.signature(function).parameters.values()
+        if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)
+    }
+
+
+def takes_any_keyword(function: Any) -> bool:
+    return any(p.kind is p.VAR_KEYWORD for p in inspect.signature(function).parameters.values())
+
+
+class LibraryOptimizer:
+    """What the two kinds share. `fixed` are the values of --impl-arg."""
+
+    arrays = ""
+
+    def __init__(self, factory: Any, fixed: dict[str, Any]) -> None:
+        self.factory = partial(factory, **fixed)
+        self.fixed = fixed
+        self.inner = unwrapped(factory)
+        self.values = self.read_defaults() | self.factory.keywords
+        self.mappings: dict[str, Mapping] = {}
+
+    def read_defaults(self) -> dict[str, Any]:
+        return named_parameters(self.inner)
+
+    def names(self) -> list[str]:
+        """That may say which optimizer it is, the best first."""
+        return [getattr(self.inner, "__name__", "")]
+
+    def mapping(self, kernel: str) -> Mapping:
+        if kernel not in self.mappings:
+            self.mappings[kernel] = self.make_mapping(kernel)
+        return self.mappings[kernel]
+
+    def make_mapping(self, kernel: str) -> Mapping:
+        return Mapping(kernel, self.values, set(self.fixed))
+
+    def stepper(self, arguments: dict[str, Any], is_muon: bool, is_batch: bool) -> Step:
+        """The matrices of a batch are separate parameters, as they are in a model."""
+        raise NotImplementedError
+
+    def step_function(
+        self, settings: dict[str, Any], coefficient_set: str | None, is_batch: bool
+    ) -> Step:
+        kernel = settings["kernel"]
+        if "lr" not in settings:
+            raise NotImplementedError("it is an optimizer; say which with --kernel")
+        mapping = self.mapping(kernel)
+        arguments = mapping.arguments(settings, coefficient_set)
+        is_muon = kernel not in ELEMENTWISE
+        step = self.stepper(arguments, is_muon, is_batch and is_muon)
+        name = mapping.names.get("coeffs", [""])[0]
+        if not (is_numbers(mapping.value("coeffs"), 3) and isinstance(arguments.get(name), list)):
+            return step
+
+        # Where the default is one triple, only trying shows whether a table is taken too.
+        def step_with_table(p: Any, g: Any, state: State) -> Any:
+            try:
+                return step(p, g, state)
+            except (TypeError, ValueError) as error:
+                raise NotImplementedError(f"{name} takes one triple for all steps") from error
+
+        return step_with_table
+
+
+class TorchClass(LibraryOptimizer):
+    arrays = "torch"
+
+    def read_defaults(self) -> dict[str, Any]:
+        """A class's **kwargs are taken to go to its base."""
+        values: dict[str, Any] = {}
+        for base in self.inner.__mro__:
+            if "__init__" not in vars(base):
+                continue
+            own = named_parameters(base.__init__)
+            if "defaults" in own:  # as Optimizer itself has, which takes no settings
+                break
+            values |= {name: own[name] for name in list(own)[1:] if name not in values}
+            if not takes_any_keyword(base.__init__):
+                break
+        first = next(iter(named_parameters(self.inner)), "")
+        return {name: value for name, value in values.items() if name not in (first, "params")}
+
+    def names(self) -> list[str]:
+        return [base.__name__ for base in self.inner.__mro__]
+
+    def make_mapping(self, kernel: str) -> Mapping:
+        mapping = super().make_mapping(kernel)
+        # In a Muon that also has Adam's arguments, a plain `eps` may be Adam's alone.
+        may_be_adams = mapping.names.get("eps") in (["eps"], ["epsilon"]) and "betas" in self.values
+        if may_be_adams and not self.shrinks_update(mapping.names["eps"][0]):
+            mapping.leave_out("eps", "has no effect on a matrix")
+        return mapping
+
+    def shrinks_update(self, name: str) -> bool:
+        """Whether a huge value does, as Newton-Schulz's eps would."""
+        torch = import_module("torch")
+        moves = []
+        with ExitStack() as undo:
+            TorchArrays("cpu", "fp32", 0, undo).set_eager(True)
+            for value in (1e-8, 1e8):
+                p = torch.zeros(8, 8)
+                try:
+                    self.stepper({name: value}, True, False)(p, torch.eye(8), {})
+                except Exception:
+                    return True  # the cases will show what is wrong
+                moves.append(float(p.norm()))
+        return moves[1] < moves[0] / 2
+
+    def build(self, parameters: list[Any], arguments: dict[str, Any], is_muon: bool) -> Any:
+        # Many Muon classes hold an Adam too. They want this mark, or go by the shape without it.
+        if is_muon:
+            try:
+                return self.factory([{"params": parameters, "use_muon": True}], **arguments)
+            except Exception:
+                pass  # others take only a plain list
+        try:
+            return self.factory(parameters, **arguments)
+        except ValueError as error:
+            raise NotImplementedError(f"it refuses this case: {error}") from error
+
+    def stepper(self, arguments: dict[str, Any], is_muon: bool, is_batch: bool) -> Step:
+        torch = import_module("torch")
+
+        def step(p: Any, g: Any, state: State) -> None:
+            views, grads = (p.unbind(), g.unbind()) if is_batch else ([p], [g])
+            with torch.enable_grad():
+                if not state:
+                    parameters = [torch.nn.Parameter(view) for view in views]
+                    optimizer = self.build(parameters.copy(), arguments, is_muon)
+                    state.update(parameters=parameters, optimizer=optimizer)
+                for parameter, grad in zip(state["parameters"], grads):
+                    parameter.grad = grad
+                state["optimizer"].step()
+            for view, parameter in zip(views, state["parameters"]):
+                if parameter.data_ptr() != view.data_ptr():  # the class assigned to .data
+                    view.copy_(parameter)
+
+        return step
+
+
+class OptaxFactory(LibraryOptimizer):
+    arrays = "jax"
+
+    def __init__(self, factory: Any, fixed: dict[str, Any]) -> None:
+        super().__init__(factory, fixed)
+        self.compiled: dict[str, Step] = {}
+
+    def stepper(self, arguments: dict[str, Any], is_muon: bool, is_batch: bool) -> Step:
+        key = repr((arguments, is_muon, is_batch))
+        if key not in self.compiled:
+            self.compiled[key] = self.compile(arguments, is_muon, is_batch)
+        return self.compiled[key]
+
+    def compile(self, arguments: dict[str, Any], is_muon: bool, is_batch: bool) -> Step:
+        jax, optax = import_module("jax"), import_module("optax")
+        transformation = self.factory(**arguments)
+
+        def tree(array: Any) -> list[Any]:
+            return list(array) if is_batch else [array]
+
+        def update(p: Any, g: Any, moments: Any) -> tuple[Any, Any]:
+            updates, moments = transformation.update(tree(g), moments, tree(p))
+            new = optax.apply_updates(tree(p), updates)
+            return jax.numpy.stack(new) if is_batch else new[0], moments
+
+        init, jitted = jax.jit(lambda p: transformation.init(tree(p))), jax.jit(update)
+
+        def step(p: Any, g: Any, state: State) -> Any:
+            if is_muon and p.ndim > 2 + is_batch:
+                raise NotImplementedError("optax's Muon takes a filter only with dimension numbers")
+            p, state["moments"] = jitted(p, g, state["moments"] if state else init(p))
+            return p
+
+        return step
+
+
+def library_optimizer(kernel: Any, fixed: dict[str, Any]) -> LibraryOptimizer | None:
+    """None for a plain function."""
+    inner, torch = unwrapped(kernel), sys.modules.get("torch")
+    if torch and isinstance(inner, type) and issubclass(inner, torch.optim.Optimizer):
+        return TorchClass(kernel, fixed)
+    if "optax" not in sys.modules:
+        return None
+    signature = inspect.signature(inner)
+    takes_rate_first = next(iter(signature.parameters), "") in ("learning_rate", "lr")
+    if takes_rate_first or "GradientTransformation" in str(signature.return_annotation):
+        return OptaxFactory(kernel, fixed)
+    return None
