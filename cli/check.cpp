@@ -26,7 +26,7 @@ ExitCode check(const Arguments& arguments) {
   Devices devices;
   Bench bench(devices, {.timing = false, .tune = false, .worker = worker_options(arguments)});
   const Request flags = request_from(arguments);
-  CheckPlan plan = plan_check(flags, worker_words(arguments), bench);
+  CheckPlan plan = plan_check(flags, worker_words(arguments), bench, devices);
   std::vector<std::filesystem::path> files;
   for (Sweep& sweep : plan.sweeps) {
     for (DeviceChoice& choice : sweep.devices) choice = devices.resolve(choice);
@@ -83,7 +83,8 @@ Command check_command() {
           "Look for the bugs that optimizer kernels really have. A flag fixes a setting; the "
           "probes vary the rest",
           {"check --impl mine.py:orthogonalise --kernel ns --dtype bf16",
-           "check --impl mine.py:step --kernel adamw --junit check.xml", "check --device cuda"},
+           "check --impl mine.py:step --kernel adamw --junit check.xml",
+           "check --impl torch.optim:Muon", "check --device cuda"},
           flags,
           check};
 }

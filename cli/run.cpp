@@ -7,6 +7,7 @@
 #include "cli/progress.hpp"
 #include "cli/shard.hpp"
 #include "cli/sweep_flags.hpp"
+#include "harness/check/class_settings.hpp"
 #include "harness/compare/paired_change.hpp"
 #include "harness/ranks/ranks.hpp"
 #include "harness/ranks/team_run.hpp"
@@ -19,7 +20,6 @@
 #include "harness/support/interrupt.hpp"
 #include "harness/sweep/expand.hpp"
 #include "harness/sweep/options.hpp"
-#include "harness/sweep/recipe.hpp"
 #include "harness/sweep/suite.hpp"
 #include "kernels/support/errors.hpp"
 #include "kernels/support/text.hpp"
@@ -113,11 +113,15 @@ struct Job {
     suite = choose_suite(arguments, flags);
     options = run_options(arguments);
     set_threads(arguments);
-    sweeps = sweeps_of(suite, flags);
+    sweeps = sweeps_for_run(suite, flags, options.worker);
     gate = gate_options(arguments);
     if (gate.against) {
-      options.against = std::make_shared<Implementation>(
-          in_context("--against", [&] { return Implementation::parse(*gate.against, {}); }));
+      Implementation old =
+          in_context("--against", [&] { return Implementation::parse(*gate.against, {}); });
+      if (flags.contains("impl-arg")) {
+        for (const std::string& argument : flags.at("impl-arg").values) old.add_argument(argument);
+      }
+      options.against = std::make_shared<Implementation>(std::move(old));
       gate.against = options.against->name;
       sweeps.front().files.push_back(options.against->path);
       check_library(*options.against, options.worker);

@@ -2,7 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "harness/check/signature.hpp"
+#include "harness/check/class_settings.hpp"
+#include "harness/check/flags_text.hpp"
 #include "harness/sweep/options.hpp"
 #include "harness/sweep/recipe.hpp"
 #include "kernels/support/text.hpp"
@@ -10,28 +11,8 @@
 namespace muonbench {
 namespace {
 
-std::string shell_word(std::string_view text) {
-  const bool is_plain =
-      !text.empty() &&
-      text.find_first_not_of(
-          "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.,:/=") ==
-          std::string_view::npos;
-  return is_plain ? std::string(text) : "'" + replace_all(text, "'", "'\\''") + "'";
-}
-
 std::string run_command_for(const Request& request, const std::vector<std::string>& run_flags) {
-  std::vector<std::string> words{"muonbench", "run", "--no-timing"};
-  for (const SweepOption& option : sweep_options()) {
-    const auto given = request.find(option.name);
-    if (given == request.end()) continue;
-    for (const std::string& value : given->second.values) {
-      const bool is_switch = option.value_name.empty();
-      words.push_back(fmt::format(
-          "--{}{}", is_switch && !row_named(truth_names, "choice", value).value ? "no-" : "",
-          option.name));
-      if (!is_switch) words.push_back(shell_word(value));
-    }
-  }
+  std::vector<std::string> words{"muonbench run --no-timing", flags_text(request)};
   std::ranges::transform(run_flags, std::back_inserter(words), shell_word);
   return join(words, " ");
 }
@@ -54,10 +35,11 @@ std::vector<Request> one_case_each(const Request& request) {
 class Planner {
  public:
   Planner(Request flags, const std::vector<std::string>& run_flags, Signature signature,
-          CheckPlan& plan)
-      : flags_(std::move(flags)),
+          std::optional<ClassSettings> of_class, CheckPlan& plan)
+      : flags_(of_class ? of_class->flags : std::move(flags)),
         run_flags_(run_flags),
         signature_(std::move(signature)),
+        class_(std::move(of_class)),
         plan_(plan) {}
 
   void add_probes(const std::string& implementation) {
@@ -69,26 +51,33 @@ class Planner {
       std::uint64_t seed = first_seed;
       for (const Probe& probe : probes())
         add_probe({implementation, std::string(kernel_name(job)), &probe}, job, seed);
+      if (class_ && class_->has_searched_recipes)
+        add_probe({implementation, std::string(kernel_name(job)), &recipe_probe()}, job, seed);
     }
   }
 
  private:
   [[nodiscard]] std::vector<std::string> usual_kernels() const {
-    return flags_.contains("recipe") ? std::vector<std::string>{"muon"} : signature_.kernels();
+    if (!flags_.contains("recipe")) return signature_.kernels();
+    return {std::string(kernel_name(parse_sweeps(flags_).front().jobs.front()))};
   }
 
   // A variant of Muon gets Muon's probes.
   static bool is_for(const ProbeSweep& sweep, const Job& job) {
     return std::ranges::any_of(sweep.request.at("kernel").values, [&](const std::string& name) {
-      const Job other = job_named(name);
-      return has<MatrixJob>(job) ? has<MatrixJob>(other) : kernel_name(other) == kernel_name(job);
+      return kernel_name(job_named(name)) == kernel_name(job) ||
+             (name == "muon" && has<MatrixJob>(job));
     });
   }
 
-  [[nodiscard]] std::string why_fixed(const std::string& key) const {
+  [[nodiscard]] bool accepts(const std::string& key, const Job& job) const {
+    return class_ ? class_->accepts(key, job) : signature_.accepts(key);
+  }
+
+  [[nodiscard]] std::string why_fixed(const std::string& key, const Job& job) const {
     if (flags_.contains(key)) return fmt::format("--{} is fixed by a flag", key);
-    return signature_.accepts(key) ? ""
-                                   : fmt::format("the function has no parameter for --{}", key);
+    if (accepts(key, job)) return "";
+    return fmt::format("the {} has no parameter for --{}", class_ ? "optimizer" : "function", key);
   }
 
   void add_probe(ProbeRun run, const Job& job, std::uint64_t& seed) {
@@ -98,10 +87,10 @@ class Planner {
     for (const ProbeSweep& sweep : run.probe->sweeps) {
       if (!is_for(sweep, job)) continue;
       const auto missing = std::ranges::find_if(
-          sweep.needs, [&](const std::string& key) { return !why_fixed(key).empty(); });
+          sweep.needs, [&](const std::string& key) { return !why_fixed(key, job).empty(); });
       if (missing != sweep.needs.end()) {
-        if (std::ranges::count(run.left_out, why_fixed(*missing)) == 0)
-          run.left_out.push_back(why_fixed(*missing));
+        if (std::ranges::count(run.left_out, why_fixed(*missing, job)) == 0)
+          run.left_out.push_back(why_fixed(*missing, job));
         continue;
       }
       Request request = merged(sweep.request, job);
@@ -118,11 +107,16 @@ class Planner {
     Request request = flags_;
     for (const auto& [key, value] : probe) {
       const bool applies = row_named(sweep_options(), "key", key).scope.takes(job);
-      if (applies && signature_.accepts(key) && (key != "calls" || flags_.contains("impl")))
+      if (applies && accepts(key, job) && (key != "calls" || flags_.contains("impl")))
         request.try_emplace(key, value);
     }
-    if (!flags_.contains("recipe") && signature_.accepts("dtype"))
+    if (!flags_.contains("recipe") && accepts("dtype", job))
       request.try_emplace("dtype", OptionValue{{"fp32,bf16"}, "--dtype"});
+    if (!class_) return request;
+    request.insert(class_->defaults.begin(), class_->defaults.end());
+    // Compiling would take seconds for each of hundreds of cases.
+    request.try_emplace("eager", OptionValue{{"yes"}, "--eager"});
+    if (has<MatrixJob>(job)) tie_state_to_parameters(request);
     return request;
   }
 
@@ -139,26 +133,31 @@ class Planner {
   Request flags_;
   const std::vector<std::string>& run_flags_;
   Signature signature_;
+  std::optional<ClassSettings> class_;
   CheckPlan& plan_;
 };
 
 }  // namespace
 
-CheckPlan plan_check(const Request& flags, const std::vector<std::string>& run_flags,
-                     Bench& bench) {
+CheckPlan plan_check(const Request& flags, const std::vector<std::string>& run_flags, Bench& bench,
+                     Devices& devices) {
   parse_sweeps(flags);  // a bad flag is reported before a worker starts
   CheckPlan plan;
   for (const std::string& text :
        flags.contains("impl") ? items_of(flags.at("impl")) : std::vector<std::string>{"builtin"}) {
-    const Implementation implementation = Implementation::parse(text, {});
     Request own = flags;
     own["impl"] = {{text}, "--impl"};
+    const Implementation implementation = parse_sweeps(own).front().implementations.front();
     if (implementation.is_ours()) own.erase("impl");
-    const bool is_function = implementation.kind == Implementation::Kind::python;
-    Planner(own, run_flags,
-            is_function ? Signature(implementation, bench.worker_for(implementation)) : Signature(),
-            plan)
-        .add_probes(implementation.name);
+    Signature signature;
+    std::optional<ClassSettings> of_class;
+    if (implementation.kind == Implementation::Kind::python) {
+      Worker& worker = bench.worker_for(implementation);
+      signature = Signature(implementation, worker);
+      if (signature.is_class()) of_class = class_settings(own, signature, worker, bench, devices);
+    }
+    if (of_class) plan.notes[implementation.name] = of_class->notes;
+    Planner(own, run_flags, signature, of_class, plan).add_probes(implementation.name);
   }
   return plan;
 }

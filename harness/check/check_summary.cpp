@@ -32,9 +32,12 @@ std::string failure_text(const ProbeRun& run, const Result& failure) {
 
 class Summary {
  public:
+  explicit Summary(const CheckPlan& plan) : plan_(&plan) {}
+
   void add(const ProbeRun& run, const Results& own) {
     const std::string title = fmt::format("{}, {}\n", printable(run.implementation), run.kernel);
-    if (std::exchange(title_, title) != title) text_ += (text_.empty() ? "" : "\n") + title;
+    if (std::exchange(title_, title) != title)
+      text_ += (text_.empty() ? "" : "\n") + title + notes_on(run);
     const Results failed = with_status(own, Status::fail);
     const Results passed = with_status(own, Status::pass);
     std::vector<std::string> remarks = run.left_out;
@@ -83,10 +86,20 @@ class Summary {
   }
 
  private:
+  [[nodiscard]] std::string notes_on(const ProbeRun& run) const {
+    const auto notes = plan_->notes.find(run.implementation);
+    if (notes == plan_->notes.end()) return "";
+    std::string text;
+    for (const auto& [topic, note] : notes->second)
+      text += fmt::format("  {:<11} {}\n", topic + ":", printable(note));
+    return text + "\n";
+  }
+
   void add_line(const ProbeRun& run, std::string_view result, std::string_view detail) {
     text_ += fmt::format("  {:<9} {:<9} {}\n", run.probe->name, result, detail);
   }
 
+  const CheckPlan* plan_;
   std::string title_;
   std::string text_;
   std::set<std::string> warnings_;
@@ -126,7 +139,7 @@ void settle_statuses(std::vector<Result>& results) {
 }
 
 std::string check_summary(const CheckPlan& plan, const std::vector<Result>& results) {
-  Summary summary;
+  Summary summary(plan);
   for (const ProbeRun& run : plan.runs) {
     Results own;
     bool is_declined = true;

@@ -16,8 +16,8 @@ ProbeSweep sweep_in(toml::table table, const std::filesystem::path& path) {
   return sweep;
 }
 
-std::vector<Probe> read_probes() {
-  const EmbeddedFile& file = row_named(embedded_files(), "file", "harness/check/probes.toml");
+std::vector<Probe> read_probes(std::string_view name) {
+  const EmbeddedFile& file = row_named(embedded_files(), "file", name);
   const toml::table document = parse_toml(std::string(file.text), file.name);
   std::vector<Probe> all;
   for (const toml::node& node : *document["probe"].as_array()) {
@@ -33,8 +33,13 @@ std::vector<Probe> read_probes() {
 }  // namespace
 
 const std::vector<Probe>& probes() {
-  static const std::vector<Probe> all = read_probes();
+  static const std::vector<Probe> all = read_probes("harness/check/probes.toml");
   return all;
+}
+
+const Probe& recipe_probe() {
+  static const Probe probe = read_probes("harness/check/recipe_probe.toml").front();
+  return probe;
 }
 
 }  // namespace muonbench

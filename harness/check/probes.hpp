@@ -18,5 +18,7 @@ struct Probe {
 
 /// Those of probes.toml.
 const std::vector<Probe>& probes();
+/// That of recipe_probe.toml, for an optimizer class whose recipe was not given.
+const Probe& recipe_probe();
 
 }  // namespace muonbench

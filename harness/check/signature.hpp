@@ -11,17 +11,22 @@ class Signature {
  public:
   /// Of our own kernels and of a library, which are given every setting.
   Signature() = default;
-  /// Of a Python function.
+  /// Of a Python function, or of an optimizer class or factory.
   Signature(const Implementation& implementation, Worker& worker);
 
-  /// Whether the kernel would follow a change of this option. Inputs can always change.
+  /// Whether it is a torch.optim.Optimizer class or an optax factory.
+  [[nodiscard]] bool is_class() const { return !class_names_.empty(); }
+  /// Whether a function would follow a change of this option. Inputs can always change.
   [[nodiscard]] bool accepts(std::string_view option) const;
   /// The kernels that it may be. Throws InputError if only the user can tell.
   [[nodiscard]] std::vector<std::string> kernels() const;
 
  private:
   std::string function_;
+  std::vector<std::string> class_names_;  ///< its own, and then those of its bases
   std::set<std::string, std::less<>> parameters_;
+  std::set<std::string, std::less<>> fixed_;  ///< by --impl-arg
+  bool is_python_ = false;
   bool takes_any_setting_ = true;
   std::optional<int> arrays_;  ///< empty if it takes any number
 };

@@ -5,25 +5,28 @@ from __future__ import annotations
 from numbers import Real
 from typing import Any
 
+Names = dict[str, tuple[str, ...]]
+
 # The usual names for each flag, best first. "a b" is a pair of arguments.
-COMMON = {"lr": ("lr", "learning_rate"), "weight-decay": ("weight_decay", "wd")}
-BETAS = {"betas": ("betas", "b1 b2", "beta1 beta2", "beta_1 beta_2")}
-MOMENTUM = {
+COMMON: Names = {"lr": ("lr", "learning_rate"), "weight-decay": ("weight_decay", "wd")}
+BETAS: Names = {"betas": ("betas", "b1 b2", "beta1 beta2", "beta_1 beta_2")}
+MOMENTUM: Names = {
     "momentum": ("momentum", "mu", "beta", "momentum_beta", "beta1", "b1", "betas"),
     "nesterov": ("nesterov", "use_nesterov"),
 }
-NEWTON_SCHULZ = {
+NEWTON_SCHULZ: Names = {
     "coeffs": ("ns_coefficients", "ns_coeffs", "coefficients", "coeffs"),
     "steps": ("ns_steps", "num_ns_steps", "newton_schulz_steps", "backend_steps", "steps"),
     "eps": ("ns_eps", "ns_epsilon", "eps", "epsilon"),
     "norm-factor": ("safety_factor", "norm_factor"),
 }
-ELEMENTWISE = {
+ELEMENTWISE: dict[str, Names] = {
     "adamw": COMMON | BETAS | {"adam-eps": ("eps", "epsilon")},
     "lion": COMMON | BETAS,
     "sgd": COMMON | MOMENTUM,
 }
 MUON = COMMON | MOMENTUM | NEWTON_SCHULZ
+MUON_WITH_VARIANCE = MUON | {"variance-beta": ("muon_beta2", "beta2", "b2")}
 
 # Libraries' names for our coefficient sets. Their tables for other names differ from ours.
 PRESETS = {"quintic": "quintic", "original": "simple", "standard": "simple", "simple": "simple"}
@@ -40,7 +43,7 @@ class Mapping:
     def __init__(self, kernel: str, values: dict[str, Any], fixed: set[str]) -> None:
         self.values = values
         self.fixed = fixed
-        self.usual_names = ELEMENTWISE.get(kernel, MUON)
+        self.usual_names = {**ELEMENTWISE, "muon": MUON}.get(kernel, MUON_WITH_VARIANCE)
         self.names: dict[str, list[str]] = {}
         self.remarks: dict[str, str] = {}  # why a flag that has a parameter is not mapped
         for flag, choices in self.usual_names.items():
@@ -55,7 +58,7 @@ class Mapping:
 
     def value(self, flag: str) -> Any:
         found = [self.values[name] for name in self.names.get(flag, [])]
-        return found if len(found) > 1 else next(iter(found), None)
+        return found[0] if len(found) == 1 else found or None
 
     def is_fixed(self, flag: str) -> bool:
         return not self.fixed.isdisjoint(self.names[flag])
@@ -94,7 +97,9 @@ class Mapping:
             "parameters": parameters,
             "defaults": {flag: text for flag, text in defaults.items() if text is not None},
             "fixed": [flag for flag in self.names if self.is_fixed(flag)],
-            "unmapped": {f: self.remarks.get(f, "") for f in self.usual_names if f not in parameters},
+            "unmapped": {
+                f: self.remarks.get(f, "") for f in self.usual_names if f not in parameters
+            },
             "others": [name for name in self.values if name not in used | self.fixed],
         }
 

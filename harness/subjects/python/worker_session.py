@@ -132,7 +132,7 @@ class Session:
         marks: int,
         undo: ExitStack | None = None,
     ) -> None:
-        """`arguments` are those of --impl-arg, and `marks` is a descriptor. For `undo`, see Arrays."""
+        """`arguments` are those of --impl-arg, `marks` is a descriptor, and `undo` is Arrays'."""
         self.fixed = argument_values(arguments)
         for name in self.fixed:
             if name not in named_parameters(kernel) and not takes_any_keyword(kernel):
