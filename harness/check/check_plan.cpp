@@ -110,6 +110,7 @@ class Planner {
       if (applies && accepts(key, job) && (key != "calls" || flags_.contains("impl")))
         request.try_emplace(key, value);
     }
+    if (has<MatrixJob>(job) && !flags_.contains("shape")) fit_shapes_to_split(request);
     if (!flags_.contains("recipe") && accepts("dtype", job))
       request.try_emplace("dtype", OptionValue{{"fp32,bf16"}, "--dtype"});
     if (!class_) return request;

@@ -133,7 +133,6 @@ ClassSettings class_settings(const Request& flags, const Signature& signature, W
 }
 
 void tie_state_to_parameters(Request& request) {
-  if (find_row(sweep_options(), "param-dtype") == nullptr) return;
   for (const auto& [from, to] :
        {std::pair{"state-dtype", "param-dtype"}, {"param-dtype", "state-dtype"}}) {
     if (request.contains(from)) request.try_emplace(to, request.at(from));

@@ -1,6 +1,8 @@
 #include "harness/check/probes.hpp"
 
 #include "harness/support/embedded.hpp"
+#include "harness/sweep/recipe.hpp"
+#include "harness/sweep/split_choice.hpp"
 #include "harness/sweep/toml_request.hpp"
 
 namespace muonbench {
@@ -31,6 +33,11 @@ std::vector<Probe> read_probes(std::string_view name) {
 }
 
 }  // namespace
+
+void fit_shapes_to_split(Request& request) {
+  const RoutingRules rules = parse_sweeps(request).front().settings.routing;
+  for (std::string& shape : request.at("shape").values) shape = shape_to_split(shape, rules);
+}
 
 const std::vector<Probe>& probes() {
   static const std::vector<Probe> all = read_probes("harness/check/probes.toml");

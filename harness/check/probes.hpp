@@ -16,6 +16,9 @@ struct Probe {
   std::vector<ProbeSweep> sweeps;
 };
 
+/// Replaces a probe's shapes by similar ones that the request's --split fits.
+void fit_shapes_to_split(Request& request);
+
 /// Those of probes.toml.
 const std::vector<Probe>& probes();
 /// That of recipe_probe.toml, for an optimizer class whose recipe was not given.

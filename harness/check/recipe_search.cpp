@@ -137,6 +137,7 @@ class Search {
             settings_.accepts(option, job_named("muon")))
           one[option] = value;
       }
+      fit_shapes_to_split(one);
       std::ranges::move(parse_sweeps(one), std::back_inserter(sweeps));
     }
     for (Sweep& sweep : sweeps) {
