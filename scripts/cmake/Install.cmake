@@ -3,7 +3,6 @@ include(CMakePackageConfigHelpers)
 
 install(DIRECTORY kernels/include/ TYPE INCLUDE)
 
-
 set(exports ${CMAKE_CURRENT_LIST_DIR}/exports.map)
 add_library(muonbench_library SHARED)
 add_library(muonbench::muonbench ALIAS muonbench_library)
@@ -37,6 +36,9 @@ set_target_properties(muonbench muonbench_library ${modules} PROPERTIES
 install(TARGETS muonbench)
 install(TARGETS muonbench_library EXPORT muonbench)
 install(TARGETS ${modules} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/muonbench)
+# The Python package's part, which only pyproject.toml asks for.
+install(TARGETS muonbench ${modules}
+  DESTINATION muonbench/bin COMPONENT python EXCLUDE_FROM_ALL)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/muonbench)
 install(EXPORT muonbench NAMESPACE muonbench:: FILE muonbench-config.cmake
@@ -45,7 +47,7 @@ write_basic_package_version_file(muonbench-config-version.cmake COMPATIBILITY An
 install(FILES ${PROJECT_BINARY_DIR}/muonbench-config-version.cmake DESTINATION ${package_folder})
 
 install(FILES LICENSE TYPE DOC)
-install(FILES README.md TYPE DOC OPTIONAL)
+install(FILES README.md CONTRIBUTING.md TYPE DOC OPTIONAL)
 install(DIRECTORY docs results TYPE DOC)
 
 set(CPACK_GENERATOR TGZ DEB)

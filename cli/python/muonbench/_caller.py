@@ -1,0 +1,77 @@
+"""Runs the user's objects in this process, as the program's workers.
+
+A closure cannot be sent to another process, and forking is not safe once PyTorch or JAX has
+threads. So the worker that the program starts hands its connection to us, and we answer on it.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+import socket
+import sys
+from contextlib import ExitStack, suppress
+from importlib import import_module
+from select import select
+from typing import Any
+
+from ._kernels import arrays_of, impl_name
+
+
+class Caller(ExitStack):
+    """Leaving it closes the connections, and restores the array libraries' settings."""
+
+    def __init__(self, arrays: str | None) -> None:
+        super().__init__()
+        self.arrays = arrays
+        self.kernels: dict[str, Any] = {}
+        self.servers: dict[socket.socket, Any] = {}
+        self.ours, theirs = socket.socketpair(type=socket.SOCK_DGRAM)
+        self.enter_context(self.ours)
+        with theirs:  # moved clear of the numbers that a worker is given
+            self.theirs = fcntl.fcntl(theirs, fcntl.F_DUPFD_CLOEXEC, 20)
+        self.callback(os.close, self.theirs)
+
+    def name_for(self, kernel: Any) -> str:
+        """Its text for --impl."""
+        if isinstance(kernel, (str, os.PathLike)):
+            return str(os.fspath(kernel))
+        if not callable(kernel):
+            raise TypeError(f"expected a function, a class or text, found {type(kernel).__name__}")
+        name = impl_name(kernel)
+        if name in self.kernels:
+            name += f"_{len(self.kernels) + 1}"
+        self.kernels[name] = kernel
+        return name
+
+    def environment(self) -> dict[str, str]:
+        return {"MUONBENCH_CALLER": json.dumps(dict.fromkeys(self.kernels, self.theirs))}
+
+    def serve(self, seconds: float) -> None:
+        """Answers what arrives within that time."""
+        for ready in select([self.ours, *self.servers], [], [], seconds)[0]:
+            with suppress(ConnectionError):
+                if ready is self.ours:
+                    self.take_over()
+                    continue
+                if self.servers[ready].answer():
+                    continue
+            self.servers.pop(ready, None)
+
+    def take_over(self) -> None:
+        message, (channel, marks), *_ = socket.recv_fds(self.ours, 1 << 18, 2)
+        self.callback(os.close, marks)
+        scripts, threads, source, name, *arguments = json.loads(message)
+        # The worker's own code, which the program has unpacked.
+        sys.path.insert(0, scripts)
+        try:
+            server = import_module("worker_server").Server(channel, source)
+            session = import_module("worker_session").Session
+        finally:
+            sys.path.remove(scripts)
+        self.callback(server.close)
+        kernel = self.kernels[f"{source}:{name}"]
+        arrays = self.arrays or arrays_of(kernel)
+        if server.start(lambda: session(kernel, arguments, arrays, int(threads), marks, self)):
+            self.servers[server.socket] = server
