@@ -167,4 +167,4 @@ def test_long_names_can_be_told_apart():
     names = [f"slips_elementwise.py:{part}_of_the_second_moment" for part in ("decay", "root")]
     save("r.json", [case(name, impl=name) for name in names])
     table = muonbench("report r.json").out
-    assert all(f"impl: {name}" in table for name in names)
+    assert all(table.count(name) == 1 for name in names)

@@ -36,9 +36,9 @@ function columnsFor(cases) {
     wordColumn("probe", (c) => c.probe),
     ...shown.map(axisColumn),
     numberColumn("ms", (c) => c.time_ms?.median),
-    numberColumn("× baseline", (c) => c.comparison?.ratio, ratioText),
-    numberColumn("× ours", (c) => c.time_ratio),
-    numberColumn("× AdamW", (c) => c.adamw_ratio),
+    numberColumn("time / baseline", (c) => c.comparison?.ratio, ratioText),
+    numberColumn("time / ours", (c) => c.time_ratio),
+    numberColumn("time / AdamW", (c) => c.adamw_ratio),
     numberColumn("TFLOP/s", (c) => c.tflops),
     numberColumn("GB/s", (c) => c.gbps),
     numberColumn(
@@ -47,7 +47,7 @@ function columnsFor(cases) {
       (share) => `${(100 * share).toFixed(0)}%`,
     ),
     numberColumn("polar error", (c) => c.accuracy?.polar_error),
-    numberColumn("arith. error", (c) => c.accuracy?.arithmetic_error),
+    numberColumn("arithmetic error", (c) => c.accuracy?.arithmetic_error),
     wordColumn("warnings", (c) => c.warnings?.join(", "), { tone: () => "warn" }),
   ].filter((column) => cases.some((c) => column.text(c)));
 }
@@ -106,9 +106,9 @@ function detailsOf(c) {
 function rowsOf(c, columns) {
   const wide = (kind, content) =>
     html("tr", { class: kind }, html("td", { colspan: columns.length }, content));
-  const remark = [c.comparison?.detail ?? c.reason, c.looks_like && `This is ${c.looks_like}.`]
+  const remark = [c.comparison?.detail ?? c.reason, c.looks_like && `looks like: ${c.looks_like}`]
     .filter(Boolean)
-    .join(" ");
+    .join("; ");
   let details = null;
   const toggle = () => {
     details?.remove();

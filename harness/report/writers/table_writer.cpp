@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <map>
 #include <ostream>
 #include <set>
@@ -17,17 +18,6 @@ std::string word(const std::string& text) { return text.empty() ? "-" : printabl
 
 std::string sizes(const std::vector<Index>& dims) {
   return dims.empty() ? "scalar" : fmt::format("{}", fmt::join(dims, "x"));
-}
-
-constexpr std::size_t coeffs_width = 21;
-constexpr std::size_t impl_width = 16;
-
-// Keeps the end, where a file's functions differ.
-std::string cut(const std::string& text, std::size_t width) {
-  if (text.size() <= width) return text;
-  std::size_t first = text.size() - (width - 1);
-  while (start_of(text, first).size() < first) ++first;  // not inside a character
-  return "~" + text.substr(first);
 }
 
 std::string wrapped(const std::string& text, std::size_t indent) {
@@ -92,34 +82,117 @@ std::string routing_lines(const ReportRow& row) {
   return lines;
 }
 
-using Cells = std::array<std::string, 9>;
+// Rows are printed as they come, so the columns have fixed widths.
+struct Cells {
+  std::string dtype, steps, coeffs, impl, time, ratio, rate, polar_error, arithmetic_error, status;
+};
 
-std::string line_of(const Cells& c, const std::string& status) {
-  return fmt::format("{:<5} {:<21} {:>5} {:<16} {:>7} {:>6} {:>7} {:>7} {:>7} {}\n", c[0],
-                     cut(c[1], coeffs_width), c[2], cut(c[3], impl_width), c[4], c[5], c[6], c[7],
-                     c[8], status);
+// No name is cut short. A long one moves the figures to the next line, under their titles.
+std::string line_of(const Cells& c, bool is_matrix) {
+  constexpr std::size_t end_of_time = 55;
+  std::string names = is_matrix
+                          ? fmt::format("{:<5} {:>5} {:<13} {}", c.dtype, c.steps, c.coeffs, c.impl)
+                          : fmt::format("{:<5} {}", c.dtype, c.impl);
+  const bool fits = names.size() + c.time.size() < end_of_time;
+  std::string line =
+      fmt::format("{}{:>{}} {:>6} {:>7} {:>7} {:>10} {}", fits ? names : names + "\n", c.time,
+                  end_of_time - (fits ? names.size() : 0), c.ratio, c.rate, c.polar_error,
+                  c.arithmetic_error, c.status);
+  return line.erase(line.find_last_not_of(' ') + 1) + "\n";
 }
 
-Cells titles(const ReportRow& row) {
-  Cells cells{"dtype", "", "", "impl", "ms", "x ours", "GB/s", "", "arith"};
-  if (!row.coeffs.empty())
-    cells = {"dtype",   "coeffs", "steps", "variant or impl", "ms", "x ours",
-             "TFLOP/s", "polar",  "arith"};
-  return cells;
+std::string titles(bool is_matrix) {
+  return line_of({.time = "time",
+                  .ratio = "time /",
+                  .polar_error = is_matrix ? "polar" : "",
+                  .arithmetic_error = "arithmetic"},
+                 is_matrix) +
+         line_of(
+             {"dtype", "steps", "coeffs", is_matrix ? "variant or impl" : "impl", "(ms)", "ours",
+              is_matrix ? "TFLOP/s" : "GB/s", is_matrix ? "error" : "", "error", "status"},
+             is_matrix);
 }
 
-Cells cells_of(const ReportRow& row) {
-  const bool matrix = !row.coeffs.empty();
+bool is_matrix_kernel(const ReportRow& row) { return !row.coeffs.empty(); }
+
+Cells cells_of(const ReportRow& row, std::string status) {
+  const bool is_matrix = is_matrix_kernel(row);
+  const bool is_noisy = std::ranges::count(row.warnings, "noisy") > 0;
   return {word(row.dtype) + (row.emulated ? "*" : ""),
-          printable(row.coeffs),
           row.steps ? std::to_string(*row.steps) : "",
-          word(matrix && row.impl == "builtin" ? row.variant : row.impl),
-          figure_text(row.time_ms.median),
+          printable(row.coeffs),
+          word(is_matrix && row.impl == "builtin" ? row.variant : row.impl),
+          (is_noisy ? "~" : "") + figure_text(row.time_ms.median),
           row.time_ratio ? fmt::format("{:.2f}", *row.time_ratio) : "-",
-          figure_text(matrix ? row.tflops : row.gbps),
-          matrix ? figure_text(row.accuracy.polar_error) : "",
-          figure_text(row.accuracy.arithmetic_error)};
+          figure_text(is_matrix ? row.tflops : row.gbps),
+          is_matrix ? figure_text(row.accuracy.polar_error) : "",
+          figure_text(row.accuracy.arithmetic_error),
+          std::move(status)};
 }
+
+// These are about the machine, so they would follow nearly every row.
+bool is_about_the_machine(std::string_view warning) {
+  return warning == "noisy" || warning == "cache_not_flushed";
+}
+
+std::string advice_for(const ReportRow& row, std::size_t warning) {
+  return warning < row.advice.size() ? row.advice[warning] : "";
+}
+
+/// Explains, once at the end, each column and mark that the rows used.
+class Footnotes {
+ public:
+  void add(const ReportRow& row) {
+    has_ratio_ = has_ratio_ || row.time_ratio;
+    has_polar_error_ = has_polar_error_ || row.accuracy.polar_error;
+    has_arithmetic_error_ = has_arithmetic_error_ || row.accuracy.arithmetic_error;
+    has_emulated_ = has_emulated_ || row.emulated;
+    has_unverified_ = has_unverified_ || row.reason == no_verify_reason;
+    timed_calls_checked_ += row.timed_calls_checked.value_or(0);
+    for (std::size_t i = 0; i < row.warnings.size(); ++i) {
+      if (!is_about_the_machine(row.warnings[i])) continue;
+      Warning& warning = warnings_[row.warnings[i]];
+      warning.advice = advice_for(row, i);
+      ++warning.cases;
+    }
+  }
+
+  [[nodiscard]] std::string text() const {
+    std::string text;
+    const auto note = [&](bool is_needed, const std::string& sentence) {
+      if (is_needed) text += wrapped(printable(sentence), 0);
+    };
+    note(has_ratio_,
+         "time / ours: the time divided by that of muonbench's fastest kernel for this work");
+    note(has_polar_error_, "polar error: the distance from the ideal orthogonal matrix, UV^T");
+    note(has_arithmetic_error_, "arithmetic error: the distance from the same steps done in fp64");
+    note(has_emulated_,
+         "* emulated: the device only reproduces this dtype's rounding, so the time is not a "
+         "native one");
+    for (const auto& [name, warning] : warnings_) {
+      note(true, fmt::format("{}{} ({}): {}", name == "noisy" ? "~ " : "", name,
+                             counted(warning.cases, "case"), warning.advice));
+    }
+    note(has_unverified_, "unverified: --no-verify turned the checks off");
+    note(timed_calls_checked_ > 0, counted(timed_calls_checked_, "timed call") +
+                                       " of --impl kernels gave the verified result");
+    return text;
+  }
+
+ private:
+  struct Warning {
+    std::string advice;
+    std::size_t cases = 0;
+  };
+
+  bool has_ratio_ = false;
+  bool has_polar_error_ = false;
+  bool has_arithmetic_error_ = false;
+  bool has_emulated_ = false;
+  bool has_unverified_ = false;
+  Index timed_calls_checked_ = 0;
+  std::map<std::string, Warning> warnings_;
+};
 
 class TableWriter final : public ReportWriter {
  public:
@@ -128,28 +201,20 @@ class TableWriter final : public ReportWriter {
   void begin(const RunContext& /*context*/) override {}
 
   void add(const ReportRow& row) override {
-    if (const std::string text = heading(row); text != heading_) {
-      *out_ << (heading_.empty() ? "" : "\n") << painted(wrapped(text, 0), "1", colour_)
-            << line_of(titles(row), "status");
-      heading_ = text;
-      explained_.clear();
-    }
+    if (const std::string text = heading(row); text != heading_) write_heading(text, row);
     ++counts_[row.status];
-    timed_calls_checked_ += row.timed_calls_checked.value_or(0);
-    any_emulated_ = any_emulated_ || row.emulated;
-    *out_ << line_of(cells_of(row), painted(row.status_name(), colour_of(row.status), colour_));
-    write_remarks(row);
+    ++rows_since_titles_;
+    footnotes_.add(row);
+    *out_ << line_of(cells_of(row, painted(row.status_name(), colour_of(row.status), colour_)),
+                     is_matrix_kernel(row));
+    write_details(row);
+    write_reason(row);
+    write_warnings(row);
     out_->flush();
   }
 
   void finish(const Ending& ending) override {
-    *out_ << '\n';
-    if (any_emulated_)
-      *out_ << "* emulated: the device only reproduces this type's rounding, so the time is not a "
-               "native one\n";
-    if (timed_calls_checked_ > 0)
-      *out_ << counted(timed_calls_checked_, "timed call")
-            << " of --impl kernels gave the verified result\n";
+    *out_ << '\n' << footnotes_.text();
     if (const std::string score = score_line(ending); !score.empty())
       *out_ << printable(score) << '\n';
     int total = 0;
@@ -171,12 +236,23 @@ class TableWriter final : public ReportWriter {
     return status == Status::skipped || status == Status::unverified ? "33" : "31";
   }
 
-  // A warning is explained once under each heading, and only named after that.
-  void write_remarks(const ReportRow& row) {
-    const auto remark = [&](const std::string& text) { *out_ << wrapped(printable(text), 6); };
-    // Rows are printed as they come, so it is not known which part of a long name will differ.
-    if (printable(row.coeffs).size() > coeffs_width) remark("coeffs: " + row.coeffs);
-    if (printable(row.impl).size() > impl_width) remark("impl: " + row.impl);
+  void remark(const std::string& text) { *out_ << wrapped(printable(text), 6); }
+
+  // The titles come again only if they differ, or may have scrolled off the screen.
+  void write_heading(const std::string& text, const ReportRow& row) {
+    constexpr int rows_on_a_screen = 12;  // with their headings and remarks
+    *out_ << (heading_.empty() ? "" : "\n") << painted(wrapped(text, 0), "1", colour_);
+    heading_ = text;
+    warned_under_heading_.clear();
+    last_reason_.clear();
+    std::string wanted = titles(is_matrix_kernel(row));
+    if (wanted == titles_ && rows_since_titles_ < rows_on_a_screen) return;
+    titles_ = std::move(wanted);
+    rows_since_titles_ = 0;
+    *out_ << titles_;
+  }
+
+  void write_details(const ReportRow& row) {
     if (!row.model.empty()) *out_ << model_summary(row);
     if (row.breakdown.size() > 1) *out_ << breakdown_lines(row);
     if (row.bytes_sent) {
@@ -184,29 +260,44 @@ class TableWriter final : public ReportWriter {
                          figure_text(row.compute_ms), figure_text(row.communication_ms),
                          bytes_text(*row.bytes_sent), row.mpi_buffers));
     }
+  }
+
+  void write_reason(const ReportRow& row) {
+    const bool is_repeated = std::exchange(last_reason_, row.reason) == row.reason;
     if (row.is_dry_run()) {
       *out_ << routing_lines(row);
       remark(fmt::format("dry run; needs {} on the device and {} on the host",
                          bytes_text(row.memory.device_bytes.value_or(0)),
                          bytes_text(row.memory.host_bytes.value_or(0))));
-    } else if (!row.reason.empty()) {
-      remark(row.reason);
+    } else if (!row.reason.empty() && row.reason != no_verify_reason) {
+      remark(is_repeated ? "for the same reason" : row.reason);
     }
-    if (!row.looks_like.empty()) remark("This is " + row.looks_like + ".");
+    if (!row.looks_like.empty()) remark("looks like: " + row.looks_like);
+  }
+
+  // A warning is only named if its advice has been given, word for word or for the same set under
+  // this heading, where no more than its figures would differ.
+  void write_warnings(const ReportRow& row) {
     for (std::size_t i = 0; i < row.warnings.size(); ++i) {
-      const bool is_new =
-          explained_.insert(row.warnings[i] + row.coeffs).second && i < row.advice.size();
-      remark(is_new ? row.warnings[i] + ": " + row.advice[i] : row.warnings[i]);
+      const std::string& name = row.warnings[i];
+      if (is_about_the_machine(name)) continue;
+      const std::string advice = advice_for(row, i);
+      const bool is_new = warned_under_heading_.insert(name + row.coeffs).second &&
+                          !advice.empty() && advice_given_.insert(advice).second;
+      remark(is_new ? fmt::format("{}: {}", name, advice) : name);
     }
   }
 
   std::ostream* out_;
   bool colour_;
   std::string heading_;
-  std::set<std::string> explained_;
+  std::string titles_;
+  int rows_since_titles_ = 0;
+  std::string last_reason_;
+  std::set<std::string> warned_under_heading_;
+  std::set<std::string> advice_given_;
   std::map<Status, int> counts_;
-  Index timed_calls_checked_ = 0;
-  bool any_emulated_ = false;
+  Footnotes footnotes_;
 };
 
 }  // namespace
