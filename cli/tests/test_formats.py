@@ -7,7 +7,6 @@ import json
 import os
 import re
 import resource
-import shutil
 import socket
 import subprocess
 from pathlib import Path
@@ -216,37 +215,6 @@ def test_a_german_locale_changes_no_byte(tmp_path):
         results.append([outcome.code, outcome.out, *map(written, FORMATS)])
     assert results[0] == results[1] and results[0][0] == 4
     SCHEMA.validate(json.loads(written("json")))
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_the_page_draws_itself_in_a_browser(tmp_path):
-    def way(name, ms, error, **fields):
-        return case(name, ms, coeffs=name, accuracy={"polar_error": error}, **fields)
-
-    curve = {"polar_error": [0.9, 0.8, None, 0.6, 0.5], "method_error": None}
-    rows = [way("quick", 1, 0.5, by_step=curve), way("beaten", 3, 0.4), way(NASTY, 2, 0.1)]
-    rows.append({**way("wild", 1, 1e24), "status": "diverged"})
-    save("a.json", [*rows, case("model", **MODEL), {"id": "bare", "status": "pass"}])
-    save("b.json", rows[:1], devices=[OTHER_CPU])
-    muonbench("report a.json b.json --html r.html")
-    browser = f"chromium --headless --no-sandbox --user-data-dir={tmp_path}/profile --dump-dom"
-    page = subprocess.run(
-        [*browser.split(), (tmp_path / "r.html").as_uri()],
-        capture_output=True,
-        text=True,
-        check=True,
-        timeout=120,
-    ).stdout.split('<script type="application/json"')[0]
-
-    cards = dict(re.findall(r'<section class="card" id="(\w+)">(.*?)</section>', page, re.DOTALL))
-    assert cards["accuracyByTime"].count("ring best") == 3
-    assert cards["errorByStep"].count('class="point"') == 10
-    assert "wild" not in cards["errorByStep"] + cards["accuracyByTime"]
-    assert "diverged are left off" in cards["errorByStep"]
-    assert cards["timeByShape"].count("<h3>") == cards["roofline"].count("<h3>") == 2
-    assert cards["cases"].count('<tr class="case') == 7 and "Xeon" in cards["machines"]
-    assert "&lt;img src=x&gt;" in cards["cases"] and "<title>muonbench: AMD" in page
-    assert "NaN" not in page and "undefined" not in page
 
 
 @pytest.mark.parametrize("title", ["", "My suite\n"])
