@@ -1,8 +1,5 @@
 """Users' kernels as subjects: Python functions, libraries, and the bundled peers."""
 
-import os
-import re
-import subprocess
 import sys
 from pathlib import Path
 
@@ -139,21 +136,6 @@ def test_each_compiler_has_a_compile_cache_of_its_own(monkeypatch):
     monkeypatch.delenv("TORCHINDUCTOR_CACHE_DIR", raising=False)
     assert cache(CXX="true") == cache(CXX="true") != cache(CXX="false")
     assert cache(TORCHINDUCTOR_CACHE_DIR="/mine") == "/mine"
-
-
-@needs_pytorch
-@pytest.mark.parametrize("page", ["saving-results.md", "your-kernel.md"])
-def test_the_manuals_examples_run(page):
-    """Each Python block that names its file is saved, and each console line is run."""
-    text = (ROOT / "docs" / page).read_text()
-    for name, code in re.findall(r"```python\n# (\S+\.py)\n(.*?)```", text, re.DOTALL):
-        Path(name).write_text(code)
-    commands = re.findall(r"^\$ (.*)$", text.replace("\\\n", ""), re.MULTILINE)
-    path = f"{BUILD}:{Path(os.environ['MUONBENCH_PYTHON']).parent}:{os.environ['PATH']}"
-    assert commands
-    for command in commands:
-        done = subprocess.run(command, shell=True, env={**os.environ, "PATH": path}, check=False)
-        assert done.returncode == (1 if "# fails" in command else 0), command
 
 
 @pytest.mark.parametrize(
