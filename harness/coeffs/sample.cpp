@@ -261,8 +261,7 @@ Sample take_sample(const std::vector<Case>& cases, const std::vector<Norm>& norm
     sample.notes.push_back(
         fmt::format("warning: {:.2g}% of the singular values are below the rounding error of a "
                     "16-bit file, and are treated as zero. Amplifying them counts as error, which "
-                    "favours fewer steps; use fp32 "
-                    "momentum if you have it",
+                    "favours fewer steps; use fp32 momentum if you have it",
                     std::min(99.0, 100 * sample.share_cut())));
   }
   assign_kinds(sample);
