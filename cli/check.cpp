@@ -80,8 +80,8 @@ Command check_command() {
   std::ranges::copy(worker_flags(), std::back_inserter(flags));
   std::ranges::copy(output_flags(), std::back_inserter(flags));
   return {"check",
-          "Look for the bugs that optimizer kernels really have. A flag fixes a setting; the "
-          "probes vary the rest",
+          "Test a kernel on inputs that expose common bugs. Settings that you do not give as flags "
+          "are varied",
           {"check --impl mine.py:orthogonalise --kernel ns --dtype bf16",
            "check --impl mine.py:step --kernel adamw --junit check.xml",
            "check --impl torch.optim:Muon", "check --device cuda"},

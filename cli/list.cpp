@@ -12,14 +12,15 @@ void entry(std::string_view name, std::string_view text) {
 }
 
 void list_kernels() {
-  entry("newton_schulz (ns)", "orthogonalises a matrix: the heart of Muon");
+  entry("newton_schulz (ns)", "orthogonalises a matrix, as inside Muon");
   for (const OptimizerDescriptor& row : optimizers()) entry(row.name, row.summary);
 }
 
 void list_implementations() {
   entry("builtin", "muonbench's own kernels");
   for (const Peer& peer : peers()) entry(peer.name, peer.summary);
-  entry("FILE.py:FUNCTION", "your function, on PyTorch, JAX or NumPy arrays");
+  entry("FILE.py:NAME", "your function, torch.optim class or optax factory");
+  entry("package.module:NAME", "the same, imported from a module");
   entry("LIBRARY.so", "your library, written against muonbench_kernel.h");
 }
 
@@ -99,7 +100,7 @@ ExitCode list(const Arguments& arguments) {
 
 Command list_command() {
   return {"list",
-          "Show what can be swept",
+          "List the kernels, coefficient sets, models, recipes, suites and other named values",
           {"list", "list coeffs"},
           {{"AXIS", "NAME", "only this one", "Options", true}},
           list};

@@ -100,7 +100,8 @@ ExitCode dispatch(const std::vector<std::string>& command_line) {
       run_command(),    check_command(),  verify_command(), compare_command(), report_command(),
       export_command(), coeffs_command(), train_command(),  list_command(),    devices_command()};
   CLI::App app(
-      "Benchmarks and verifies optimizer kernels: Newton-Schulz, Muon, Lion, AdamW and SGD.",
+      "Benchmarks and verifies optimizer kernels: Newton-Schulz, Muon and its variants, AdamW, "
+      "Lion and SGD.",
       "muonbench");
   app.set_version_flag("--version", version_text());
   app.get_formatter()->column_width(32);

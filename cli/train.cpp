@@ -136,7 +136,8 @@ Command train_command() {
   std::vector<Flag> flags{
       {"input", "FILE", "safetensors with `features` and integer `labels` (seeded clusters)"},
       {"kernel", "NAME",
-       "the optimizers (adamw, lion, sgd and muon; only muon with a state file or an axis below)"},
+       "the optimizers (adamw, lion, sgd and muon; muon alone if you give a state file or a "
+       "Newton-Schulz axis)"},
       {"rates", "X,...", fmt::format("the learning rates to search ({})", usual_rates)},
       {"lr", "X", "one learning rate, and no search"},
       {"fallback-lr", "X",

@@ -112,7 +112,8 @@ ClassSettings class_settings(const Request& flags, const Signature& signature, W
   const std::string kernel = kernel_of(flags, signature);
   const Job job = job_named(kernel);
   if (!has<OptimizerJob>(job))
-    throw InputError("--kernel {} is no optimizer, and this --impl is one", kernel);
+    throw InputError("--kernel {} is not an optimizer, but this --impl is an optimizer class",
+                     kernel);
   const json mapping = worker.ask({{"do", "mapping"}, {"kernel", kernel}}).fields;
   ClassSettings settings{.flags = flags};
   settings.flags.try_emplace("kernel", OptionValue{{kernel}, "--kernel"});

@@ -31,7 +31,7 @@ inline bool may_run_gram(const Case& c) {
 
 inline constexpr OptionScope all{};
 inline constexpr OptionScope newton_schulz{.description = "Newton-Schulz and Muon", JOBS(has<NewtonSchulzJob>(job))};
-inline constexpr OptionScope with_polar_error{.description = "Newton-Schulz and our own Muon, since another's Muon shows only its parameters",
+inline constexpr OptionScope with_polar_error{.description = "Newton-Schulz and the built-in Muon; an external Muon returns only its parameters",
   JOBS(has<NewtonSchulzJob>(job)), CASES(!c.is_optimizer() || c.implementation->is_ours())};
 inline constexpr OptionScope gram{.description = "the gram variant", JOBS(has<NewtonSchulzJob>(job)), CASES(may_run_gram(c))};
 inline constexpr OptionScope with_variants{.description = "Newton-Schulz and Muon, and not to a PyTorch peer",

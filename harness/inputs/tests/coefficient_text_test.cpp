@@ -91,7 +91,7 @@ BOOST_AUTO_TEST_CASE(what_is_wrong_or_ambiguous_is_refused_with_its_line) {
            {"1.5, -0.5, 0\n(3, -4, 2)", "sets.csv:1: "},
            {"[(3, -4, 2),\n (3, -4, 2)", "sets.csv:2: the brackets do not balance"},
            {R"({"x": [[3, -4, 2]], "y": [[3, -4, 2]]})",
-            "found 2 ('x, y'); keep one set in a file"},
+            "found 2 ('x, y'); put one set in each file"},
            {"3,-4,2\n#DIV/0!,-0.5,0", "sets.csv:2: expected a finite number, found '#DIV/0!'"},
            {"3,-4,2%", "found '2%'"},
            {"a,b,c\n", "found no coefficients"},

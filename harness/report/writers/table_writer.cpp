@@ -167,7 +167,7 @@ class Footnotes {
     note(has_polar_error_, "polar error: the distance from the ideal orthogonal matrix, UV^T");
     note(has_arithmetic_error_, "arithmetic error: the distance from the same steps done in fp64");
     note(has_emulated_,
-         "* emulated: the device only reproduces this dtype's rounding, so the time is not a "
+         "* emulated: the device rounds to this dtype in software, so the time is not a "
          "native one");
     for (const auto& [name, warning] : warnings_) {
       note(true, fmt::format("{}{} ({}): {}", name == "noisy" ? "~ " : "", name,
