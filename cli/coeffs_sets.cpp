@@ -82,7 +82,7 @@ Shown shown_of(const Arguments& arguments, Sweep sweep, const CoefficientSet& se
   return shown;
 }
 
-ExitCode list(const Arguments& arguments) {
+ExitCode list_sets(const Arguments& arguments) {
   Destinations destinations = coeffs_destinations(arguments);
   const Sweep sweep = sweep_of({{"dtype", {{"bf16"}}}});
   const std::unique_ptr<Device> cpu = make_cpu_device();
@@ -150,7 +150,7 @@ Command coeffs_list_command() {
           "List the built-in sets, with their sources and known hazards",
           {"coeffs list", "coeffs list --json sets.json"},
           {json_flag},
-          list};
+          list_sets};
 }
 
 Command coeffs_show_command() {

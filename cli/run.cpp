@@ -98,7 +98,7 @@ void try_folder(const fs::path& folder) {
 }
 
 /// All that is settled before anything runs. Every rank works it out.
-struct Job {
+struct PlannedRun {
   Suite suite;
   RunOptions options;
   GateOptions gate;
@@ -108,7 +108,7 @@ struct Job {
   std::optional<Shard> shard;
   bool is_scored = false;
 
-  Job(const Arguments& arguments, Ranks& ranks) {
+  PlannedRun(const Arguments& arguments, Ranks& ranks) {
     const Request flags = request_from(arguments);
     suite = choose_suite(arguments, flags);
     options = run_options(arguments);
@@ -167,17 +167,17 @@ struct Job {
 class Reporter {
  public:
   /// Throws if the baseline, the run to resume or an output path is unusable.
-  Reporter(const Arguments& arguments, Job& job, RunContext context)
-      : job_(&job),
+  Reporter(const Arguments& arguments, PlannedRun& planned, RunContext context)
+      : planned_(&planned),
         fails_unverified_(arguments.has("fail-on-unverified")),
         context_(std::move(context)),
-        gate_(job.gate, tell),
+        gate_(planned.gate, tell),
         resumed_(open_gate_and_resume(arguments)),
-        output_(arguments, files_read(arguments, job.sweeps),
+        output_(arguments, files_read(arguments, planned.sweeps),
                 {.is_resumable = true,
                  .resumed_rows = resumed_.rows.size(),
                  .resumed = resumed_.partial_files}) {
-    if (job.options.save_folder) try_folder(*job.options.save_folder);
+    if (planned.options.save_folder) try_folder(*planned.options.save_folder);
   }
 
   ExitCode run(const Team* team) {
@@ -190,7 +190,7 @@ class Reporter {
     try {
       for (const ReportRow& row : resumed_.rows) gate_.screen(row, keep);
       measure(resumed_.cases_left, [&](const ReportRow& row) { gate_.screen(row, keep); });
-      gate_.measure_suspects(job_->cases, measure, keep);
+      gate_.measure_suspects(planned_->cases, measure, keep);
     } catch (...) {
       gate_.release_suspects(keep);
       finish({.complete = false});
@@ -198,12 +198,12 @@ class Reporter {
     }
 
     Ending ending{.complete = true};
-    if (job_->is_scored) ending.score = score_.of(job_->suite.name, job_->cases.size());
-    if (job_->shard)
-      ending.shards = {fmt::format("{}/{}", job_->shard->number, job_->shard->count)};
+    if (planned_->is_scored) ending.score = score_.of(planned_->suite.name, planned_->cases.size());
+    if (planned_->shard)
+      ending.shards = {fmt::format("{}/{}", planned_->shard->number, planned_->shard->count)};
     finish(ending);
     throw_if_interrupted();
-    const bool runs_nothing = job_->options.dry_run || job_->cases.empty();
+    const bool runs_nothing = planned_->options.dry_run || planned_->cases.empty();
     if (runs_nothing && !output_.has_failed()) return ExitCode::ok;
     const ExitCode code = exit_code(gate_, output_);
     if (code != ExitCode::ok || !fails_unverified_ || output_.count(Status::unverified) == 0)
@@ -216,13 +216,13 @@ class Reporter {
  private:
   Resumed open_gate_and_resume(const Arguments& arguments) {
     gate_.begin(context_);
-    if (!arguments.has("resume")) return {.cases_left = job_->cases};
+    if (!arguments.has("resume")) return {.cases_left = planned_->cases};
     return resume(output_files(arguments), arguments.value("json").value_or(""), context_,
-                  job_->options, job_->cases, tell);
+                  planned_->options, planned_->cases, tell);
   }
   void measure(const Team* team, const std::vector<Case>& cases, const RowSink& finished) const {
     Progress progress(cases.size());
-    measure_rows(cases, job_->devices, job_->options, team,
+    measure_rows(cases, planned_->devices, planned_->options, team,
                  {[&](const Case& c) { progress.show(c.id); },
                   [&](const ReportRow& row) {
                     progress.advance();
@@ -234,7 +234,7 @@ class Reporter {
     output_.finish(ending);
   }
 
-  Job* job_;
+  PlannedRun* planned_;
   bool fails_unverified_;
   RunContext context_;
   Gate gate_;
@@ -269,29 +269,30 @@ ExitCode run_and_leave(const Team& team, const std::function<ExitCode()>& work) 
 
 ExitCode run(const Arguments& arguments) {
   Ranks ranks(arguments.has("threads"));
-  std::unique_ptr<Job> job;
-  const auto plan_job = [&] {
-    return (job = std::make_unique<Job>(arguments, ranks))->fingerprint();
+  std::unique_ptr<PlannedRun> planned;
+  const auto plan_run = [&] {
+    return (planned = std::make_unique<PlannedRun>(arguments, ranks))->fingerprint();
   };
-  if (!ranks.agree_on(plan_job)) return ExitCode::ok;  // rank 0 speaks for all
-  Json context = make_context(arguments.command_line, job->devices.opened());
-  ranks.describe(job->devices, context);
+  if (!ranks.agree_on(plan_run)) return ExitCode::ok;  // rank 0 speaks for all
+  Json context = make_context(arguments.command_line, planned->devices.opened());
+  ranks.describe(planned->devices, context);
   std::unique_ptr<Reporter> reporter;
   const auto open_reports = [&] {
     if (ranks.leads())
-      reporter = std::make_unique<Reporter>(arguments, *job, record_from<RunContext>(context));
+      reporter = std::make_unique<Reporter>(arguments, *planned, record_from<RunContext>(context));
     return "";
   };
   if (!ranks.agree_on(open_reports)) return ExitCode::ok;
   const Team* team = ranks.team();
   if (!reporter) {
     return run_and_leave(*team, [&] {
-      follow_orders(*team, job->cases, job->devices, job->options);
+      follow_orders(*team, planned->cases, planned->devices, planned->options);
       return ExitCode::ok;
     });
   }
-  tell_notes(job->sweeps, job->devices);
-  if (job->cases.empty()) tell("this shard is empty, since the sweep has fewer inputs than shards");
+  tell_notes(planned->sweeps, planned->devices);
+  if (planned->cases.empty())
+    tell("this shard is empty, since the sweep has fewer inputs than shards");
   const auto report = [&] { return reporter->run(team); };
   return team == nullptr ? report() : run_and_leave(*team, report);
 }

@@ -8,11 +8,6 @@
 #include "reference/rounding.hpp"
 
 namespace muonbench::reference {
-namespace {
-
-constexpr double rounding_variance = 0.18;  // times u^2, of one stored value
-
-}  // namespace
 
 Spectrum::Spectrum(std::vector<double> descending, Index rank, Index long_side)
     : values(std::move(descending)),

@@ -33,6 +33,9 @@ constexpr const Format& format_of(Storage storage) {
   return fp32_format;
 }
 
+/// Of one stored value's relative error, in u^2, averaged over where the value lies in a binade.
+inline constexpr double rounding_variance = 0.18;
+
 /// The unit roundoff of what a product's operands are held to.
 constexpr double unit_roundoff(Precision precision) {
   return (precision == Precision::tf32 ? tf32_format : format_of(storage_of(precision)))

@@ -12,8 +12,6 @@
 namespace muonbench::reference {
 namespace {
 
-constexpr double rounding_variance =
-    0.18;  // times u^2, averaged over where a value lies in a binade
 constexpr double summing_variance = 0.09 * 0x1p-48;  // for each term of an fp32 sum
 constexpr std::size_t largest_sample = 66;
 

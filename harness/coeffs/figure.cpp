@@ -21,8 +21,8 @@ using reference::Interval;
 
 constexpr double width = 1000;
 constexpr double row_height = 490;
-constexpr double top = 40;
-constexpr double bottom = 400;
+constexpr double plot_top = 40;
+constexpr double plot_bottom = 400;
 constexpr Interval left_panel{64, 470};
 constexpr Interval right_panel{560, 984};
 
@@ -90,9 +90,9 @@ std::string marker(double x, double y, const Style& style, bool is_hollow) {
 
 std::string titles(Interval panel, const std::string& title, const char* x_title,
                    const char* y_title) {
-  return svg_text(panel.low - 50, top - 18, "start", title, "font-weight='bold'") +
-         svg_text(std::midpoint(panel.low, panel.high), bottom + 40, "middle", x_title) +
-         svg_text(-std::midpoint(top, bottom), panel.low - 44, "middle", y_title,
+  return svg_text(panel.low - 50, plot_top - 18, "start", title, "font-weight='bold'") +
+         svg_text(std::midpoint(panel.low, panel.high), plot_bottom + 40, "middle", x_title) +
+         svg_text(-std::midpoint(plot_top, plot_bottom), panel.low - 44, "middle", y_title,
                   "transform='rotate(-90)'");
 }
 
@@ -158,14 +158,16 @@ std::string error_panel(const Comparison& comparison) {
   std::string svg = titles(left_panel, "Polar error: " + comparison.title,
                            comparison.is_part_way ? "steps done" : "steps", "polar error");
   if (errors.high == 0)
-    return svg + svg_text(left_panel.low, top + 30, "start", "No set is stable on these matrices.");
+    return svg +
+           svg_text(left_panel.low, plot_top + 30, "start", "No set is stable on these matrices.");
   const Axis x{{steps.low - 0.25, steps.high + 0.25}, left_panel};
-  const Axis y{
-      {std::max(errors.low, 1e-9) / 1.2, std::max(errors.high, 1e-9) * 1.2}, {bottom, top}, true};
+  const Axis y{{std::max(errors.low, 1e-9) / 1.2, std::max(errors.high, 1e-9) * 1.2},
+               {plot_bottom, plot_top},
+               true};
   const int stride = static_cast<int>((steps.high - steps.low) / 12) + 1;
   for (int step = static_cast<int>(steps.low); step <= steps.high; step += stride)
-    svg += line(x.at(step), top, x.at(step), bottom) +
-           svg_text(x.at(step), bottom + 18, "middle", std::to_string(step));
+    svg += line(x.at(step), plot_top, x.at(step), plot_bottom) +
+           svg_text(x.at(step), plot_bottom + 18, "middle", std::to_string(step));
   for (const double error : y.ticks()) {
     svg += line(left_panel.low, y.at(error), left_panel.high, y.at(error)) +
            tick_label(left_panel.low - 6, y.at(error) + 4, "end", error, y);
@@ -222,10 +224,10 @@ std::string response_panel(const Comparison& comparison) {
 
   std::string svg = titles(right_panel, "Response, over the singular values (grey)",
                            "singular value s, after normalisation", "f(s)");
-  for (const double s : x.ticks()) svg += tick_label(x.at(s), bottom + 18, "middle", s, x);
-  const double pitch = (bottom - top) / static_cast<double>(comparison.curves.size());
+  for (const double s : x.ticks()) svg += tick_label(x.at(s), plot_bottom + 18, "middle", s, x);
+  const double pitch = (plot_bottom - plot_top) / static_cast<double>(comparison.curves.size());
   for (std::size_t i = 0; const Curve& curve : comparison.curves) {
-    const double start = top + pitch * static_cast<double>(i++);
+    const double start = plot_top + pitch * static_cast<double>(i++);
     const Style& style = styles.at(curve.style);
     const double peak = reference::image(curve.response, x.values).high;
     const Axis y{{0, std::clamp(peak, 1.3, reference::blow_up_factor)},

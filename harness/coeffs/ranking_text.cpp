@@ -22,7 +22,7 @@ std::string error_text(PolarError error) {
   return (error.is_estimate ? "~" : "") + error_text(error.value);
 }
 
-PolarError mean_of(const Standing& s) { return {s.mean_polar_error(), s.has_estimates()}; }
+PolarError mean_error(const Standing& s) { return {s.mean_polar_error(), s.has_estimates()}; }
 PolarError worst_of(const Standing& s) { return {s.worst_polar_error(), s.has_estimates()}; }
 
 std::string gflop_text(double flops) {
@@ -58,7 +58,7 @@ std::string table_of(const Standings& standings, const Ranking& ranking) {
     rows.push_back({std::to_string(c.steps()), c.coeffs().name,
                     variants ? name_of(variant_names, c.recurrence().variant) : "",
                     norms ? name_of(all_norms, c.norm()) : "", gflop_text(s->flops),
-                    error_text(s->mean(&Score::method_error)), error_text(mean_of(*s)),
+                    error_text(s->mean(&Score::method_error)), error_text(mean_error(*s)),
                     error_text(worst_of(*s)), remark});
   }
   return aligned(rows, "><<<>>>><");
@@ -143,7 +143,7 @@ std::string recommendation(const Ranking& ranking, Precision dtype, const Sample
 }
 
 std::string compared(const Standing& ours, const Standing* rival) {
-  const PolarError error = mean_of(ours);
+  const PolarError error = mean_error(ours);
   if (rival == nullptr) return error_text(error);
   const double change = error.value / rival->mean_polar_error() - 1;
   return fmt::format("{}, {:.1f}% {} {}", error_text(error), 100 * std::fabs(change),

@@ -12,7 +12,6 @@
 namespace muonbench {
 namespace {
 
-constexpr double risk = 0.05;
 // What stays different between two processes throughout, such as the layout of their code.
 constexpr double between_processes = 0.015;
 constexpr std::size_t least_pairs = 4;
@@ -56,9 +55,8 @@ TimeChange compare_pairs(const std::vector<double>& old_ms, const std::vector<do
   constexpr std::size_t round = PairedSampler::pairs_in_a_round;
   const bool has_rounds = ratios.size() >= PairedSampler::least_rounds * round;
   for (double& value : ratios) value = std::clamp(value, inner.front(), inner.back());
-  const double noise =
-      half_width(ratios, has_rounds ? round : 1, risk / 2 / static_cast<double>(rules.cases)) *
-      static_cast<double>(ratios.size()) / kept;
+  const double noise = half_width(ratios, has_rounds ? round : 1, rules.tail_risk()) *
+                       static_cast<double>(ratios.size()) / kept;
   const double width = std::exp(std::hypot(noise, between_processes));
   const auto [low, high] = change.interval.emplace(Interval{ratio / width, ratio * width});
 

@@ -11,7 +11,6 @@
 namespace muonbench {
 namespace {
 
-constexpr double risk = 0.05;
 // What differs from process to process and no sample shows: the memory's layout, the tuned plan.
 constexpr double run_to_run = 0.01;
 // No kernel follows the yardstick exactly, so this share of its move stays in doubt.
@@ -99,10 +98,9 @@ std::pair<Level, Level> levels_of(const Timings& base, const Timings& now) {
   return {before, after};
 }
 
-// As a factor. The risk is shared out over both ends of every case's interval (Bonferroni).
-double uncertainty(const Level& before, const Level& after, std::size_t cases) {
+// As a factor.
+double uncertainty(const Level& before, const Level& after, double tail) {
   namespace math = boost::math;
-  const double tail = risk / 2 / static_cast<double>(cases);
   const math::students_t student(static_cast<double>(before.samples + after.samples - 2));
   const double of_samples = math::quantile(math::complement(student, tail)) *
                             std::hypot(before.relative_error, after.relative_error);
@@ -139,7 +137,7 @@ TimeChange compare_times(const Timings& base, const Timings& now, const TimeRule
     return change;
   }
 
-  const double noise = uncertainty(before, after, rules.cases);
+  const double noise = uncertainty(before, after, rules.tail_risk());
   const double width = noise * std::exp(yardstick_doubt * std::fabs(std::log(drift)));
   // The yardstick of a disturbed run may be stretched too, so the bounds must also hold without it.
   const double other = before.is_disturbed() || after.is_disturbed() ? raw : ratio;

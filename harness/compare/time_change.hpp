@@ -21,6 +21,9 @@ struct TimeRules {
   double floor_ms = 0.01;  ///< a smaller difference is no change, whatever its share
   std::size_t cases = 1;   ///< that are compared, and whose intervals hold together at 95%
 
+  /// The other 5%, shared out over both ends of every case's interval (Bonferroni).
+  [[nodiscard]] double tail_risk() const { return 0.05 / 2 / static_cast<double>(cases); }
+
   /// The ratios to this time that are no change.
   [[nodiscard]] Interval unchanged_around(double ms) const {
     return {std::min(1 / (1 + threshold), 1 - floor_ms / ms),

@@ -95,7 +95,7 @@ std::vector<double> with_rank(Index rows, Index cols, double rank, Random& rando
   return multiply(left, gaussian_matrix(inner, cols, random)).values;
 }
 
-constexpr std::array table{
+constexpr std::array all_generators{
     Generator{
         .name = "gaussian", .summary = "independent standard normal entries", .draw = gaussian},
     Generator{.name = "uniform", .summary = "independent entries in (-1, 1)", .draw = uniform},
@@ -142,11 +142,11 @@ constexpr std::array table{
 
 }  // namespace
 
-std::span<const Generator> generators() { return table; }
+std::span<const Generator> generators() { return all_generators; }
 
 std::optional<Distribution> Distribution::parse(std::string_view text) {
   const auto colon = text.find(':');
-  const Generator* generator = find_row(table, text.substr(0, colon));
+  const Generator* generator = find_row(all_generators, text.substr(0, colon));
   if (generator == nullptr) return std::nullopt;
   if (generator->example.empty()) {
     if (colon != std::string_view::npos) throw InputError("{} takes no parameter", generator->name);

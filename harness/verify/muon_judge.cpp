@@ -29,7 +29,7 @@ using reference::norm;
 
 // error_ratio is the error over the sum of the steps' predicted errors, as if they all lined up.
 // One step of a right kernel is seldom over 3 times its prediction, and a sum scatters less.
-constexpr double default_ratio_limit = 4;
+constexpr double default_step_ratio_limit = 4;
 // With so few, all of an error can be one of gain, and many methods explain it.
 constexpr Index few_rows = 4;
 // Each step's result may be this many times the orthogonal one before it counts as blown up.
@@ -149,8 +149,10 @@ class MuonJudge {
     const auto decided = std::ranges::count_if(slack, [&](double one) { return one <= small; });
     if (verdict.status == Status::pass &&
         static_cast<double>(decided) < least_decided_share * count)
-      note_noise("for nearly every parameter, rounding could have turned a step either way",
-                 verdict);
+      note_noise(
+          "for nearly every parameter, rounding alone could have changed the sign of a step or its "
+          "decay",
+          verdict);
   }
 
   // After a single step the parameters show Newton-Schulz's result: (kept p0 - p) / (lr scale).
@@ -325,7 +327,7 @@ class MuonJudge {
   }
 
   void examine(Verdict& verdict) const {
-    const double limit = c_.settings->limits.error_ratio.value_or(default_ratio_limit);
+    const double limit = c_.settings->limits.error_ratio.value_or(default_step_ratio_limit);
     const double error = norm(residual_);
     if (error <= rounding_) return;
     const Matrix result = without_slack(run_.result);
@@ -343,7 +345,7 @@ class MuonJudge {
     }
     if (reason.empty() &&
         std::fabs(gain() - 1) * move() >
-            limit / default_ratio_limit * gain_allowance() + rounding_ &&
+            limit / default_step_ratio_limit * gain_allowance() + rounding_ &&
         (start_.rows > few_rows || !is_right_if_unfused())) {
       reason = fmt::format(
           "the update is {:.6g} times as large as the exact one, which rounding cannot explain",
@@ -387,7 +389,7 @@ class MuonJudge {
       return;
     if (pulls && !(path_.worst_prediction <= noise_limit)) return;
     const double error_so_far =
-        default_ratio_limit * std::max(step_size_ * path_.summed_error, norm(residual_)) +
+        default_step_ratio_limit * std::max(step_size_ * path_.summed_error, norm(residual_)) +
         rounding_;
     const double pulled = pulls ? h.weight_decay * (norm(start_.values) + largest_move()) : 0;
     const double pulled_error = pulls ? h.weight_decay * error_so_far : 0;

@@ -9,11 +9,11 @@
 namespace muonbench {
 namespace {
 
-using Alternatives = std::vector<std::pair<TrajectoryModel, std::string>>;
+using Trajectories = std::vector<std::pair<TrajectoryModel, std::string>>;
 
 // The likeliest come first.
-Alternatives alternatives_to(const Case& c, const TrajectoryModel& claimed) {
-  Alternatives all;
+Trajectories alternatives_to(const Case& c, const TrajectoryModel& claimed) {
+  Trajectories all;
   const auto add = [&](std::string text) -> TrajectoryModel& {
     return all.emplace_back(claimed, std::move(text)).first;
   };
@@ -101,7 +101,7 @@ bool explains(const TrajectoryModel& model, const TrajectoryModel& claimed, doub
 std::optional<std::string> diagnose_update(const Case& c, const Input& input,
                                            const std::vector<float>& params) {
   const TrajectoryModel claimed(c, input);
-  Alternatives alternatives = alternatives_to(c, claimed);
+  Trajectories alternatives = alternatives_to(c, claimed);
   for (const auto& [name, type] : std::span(storage_names).subspan(1)) {
     const auto fits = [&format = reference::format_of(type)](float x) {
       return format.round(x) == x;

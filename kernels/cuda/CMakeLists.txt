@@ -1,8 +1,16 @@
 # The CUDA back end is a module that the program loads only when it is wanted: linking cuBLASLt
 # would slow every start, and stop the program where the toolkit is absent.
 set(host_sources bands.cpp cuda_device.cpp gemm.cpp module.cpp nvml.cpp seam.cpp)
-set(gpu_sources convert.cu hold.cu lanes.cu mirror.cu momentum.cu reduce.cu tiles.cu triangle.cu
-  update.cu)
+set(gpu_sources convert.cu hold.cu lanes.cu mirror.cu momentum.cu reduce.cu tiles.cu update.cu)
+
+# nvcc reads the headers again for each architecture, which is most of its time on a small file.
+if(MUONBENCH_UNITY)
+  list(TRANSFORM gpu_sources REPLACE ".+" "#include \"kernels/cuda/\\0\"\n" OUTPUT_VARIABLE lines)
+  string(JOIN "" lines ${lines})
+  file(CONFIGURE OUTPUT passes.cu CONTENT "${lines}")
+  set(gpu_sources passes.cu)
+endif()
+list(APPEND gpu_sources triangle.cu)
 
 set_source_files_properties(seam.cpp PROPERTIES
   COMPILE_DEFINITIONS MUONBENCH_SEAM_ID="${MUONBENCH_SEAM_ID}")
@@ -35,7 +43,7 @@ endif()
 find_package(Boost 1.74 REQUIRED CONFIG COMPONENTS context)
 foreach(source IN LISTS gpu_sources)
   file(CONFIGURE OUTPUT ${source}.cpp CONTENT
-    "#include \"kernels/cuda/${source}\"  // NOLINT(bugprone-suspicious-include)\n")
+    "#include \"${source}\"  // NOLINT(bugprone-suspicious-include)\n")
   list(APPEND simulated_kernels ${CMAKE_CURRENT_BINARY_DIR}/${source}.cpp)
 endforeach()
 # A misaligned 16-byte access is a fault on a GPU, so it is one here.
@@ -51,6 +59,7 @@ add_library(muonbench_sim OBJECT ${host_sources} ${simulated_kernels} sim/cublas
   sim/threads.cpp)
 target_link_libraries(muonbench_sim
   PUBLIC muonbench_options muonbench_openblas Boost::context CUDA::cublasLt ${CMAKE_DL_LIBS})
+target_include_directories(muonbench_sim PUBLIC .)
 target_compile_definitions(muonbench_sim PUBLIC MUONBENCH_CUDA_SIM)
 set_target_properties(muonbench_sim PROPERTIES CXX_VISIBILITY_PRESET hidden)
 

@@ -55,8 +55,6 @@ OptimizerState tiny_state() {
           .notes = {{"epoch", "2"}}};
 }
 
-}  // namespace
-
 BOOST_FIXTURE_TEST_SUITE(state_files, StateFolder)
 
 BOOST_AUTO_TEST_CASE(five_steps_saved_and_five_more_are_ten) {
@@ -168,4 +166,5 @@ BOOST_AUTO_TEST_CASE(a_save_that_fails_leaves_the_older_file) {
 
 BOOST_AUTO_TEST_SUITE_END()
 
+}  // namespace
 }  // namespace muonbench::testing

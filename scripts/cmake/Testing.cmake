@@ -29,6 +29,7 @@ function(add_project_tests)
   target_precompile_headers(unit_tests PRIVATE
     <filesystem> <functional> <map> <set> <variant> <boost/test/unit_test.hpp> <fmt/format.h>)
   set_source_files_properties(harness/tests/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+  compile_by_folder(unit_tests)
   if(MUONBENCH_SANITIZE)
     return()
   endif()

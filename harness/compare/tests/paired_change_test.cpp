@@ -10,7 +10,7 @@
 namespace muonbench::testing {
 namespace {
 
-constexpr TimeRules rules{.threshold = 0.05, .cases = 4};
+constexpr TimeRules paired_rules{.threshold = 0.05, .cases = 4};
 
 // The machine's speed wanders by a factor of two, each call has 10% of noise of its own, and one in
 // ten loses a time slice. It is sampled as the gate does, until the verdict is decided.
@@ -27,11 +27,11 @@ TimeChange gate_on_a_busy_machine(double slowdown, int seed) {
   PairedSampler sampler(
       {0, 1e6},
       [](const auto& old_ms, const auto& new_ms) {
-        return compare_pairs(old_ms, new_ms, rules).verdict != Change::unclear;
+        return compare_pairs(old_ms, new_ms, paired_rules).verdict != Change::unclear;
       },
       seed);
   while (sampler.wants_more()) sampler.take_round(kernel(0.002), kernel(0.002 * slowdown), 0);
-  return compare_pairs(sampler.old_ms(), sampler.new_ms(), rules);
+  return compare_pairs(sampler.old_ms(), sampler.new_ms(), paired_rules);
 }
 
 BOOST_AUTO_TEST_SUITE(paired_change)
@@ -52,14 +52,16 @@ BOOST_AUTO_TEST_CASE(rounds_that_disagree_are_not_outvoted_by_their_many_pairs) 
     by_call.push_back(i % 2 == 0 ? 1.06 : 0.94);
   }
   const std::vector<double> steady(by_call.size(), 1);
-  BOOST_TEST((compare_pairs(steady, by_call, rules).verdict == Change::same));
-  BOOST_TEST((compare_pairs(steady, by_round, rules).verdict == Change::unclear));
+  BOOST_TEST((compare_pairs(steady, by_call, paired_rules).verdict == Change::same));
+  BOOST_TEST((compare_pairs(steady, by_round, paired_rules).verdict == Change::unclear));
 }
 
 BOOST_AUTO_TEST_CASE(few_pairs_decide_only_what_is_plain) {
-  BOOST_TEST((compare_pairs({1, 1, 1}, {2, 2, 2}, rules).verdict == Change::unclear));
-  BOOST_TEST((compare_pairs({1, 1, 1, 1}, {2, 2.1, 1.9, 2}, rules).verdict == Change::slower));
-  BOOST_TEST((compare_pairs({1, 1, 1, 1}, {1, 1.4, 1.1, 1.3}, rules).verdict == Change::unclear));
+  BOOST_TEST((compare_pairs({1, 1, 1}, {2, 2, 2}, paired_rules).verdict == Change::unclear));
+  BOOST_TEST(
+      (compare_pairs({1, 1, 1, 1}, {2, 2.1, 1.9, 2}, paired_rules).verdict == Change::slower));
+  BOOST_TEST(
+      (compare_pairs({1, 1, 1, 1}, {1, 1.4, 1.1, 1.3}, paired_rules).verdict == Change::unclear));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

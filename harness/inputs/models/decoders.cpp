@@ -294,7 +294,7 @@ void describe_gpt_oss(const Config& config, const Module& root) {
   model.norms_and_head();
 }
 
-constexpr auto families = std::to_array<Family>({
+constexpr auto decoders = std::to_array<Family>({
     {"gpt2", describe_gpt2, "{}",
      R"({"hidden_size": "n_embd", "num_hidden_layers": "n_layer",
          "max_position_embeddings": "n_positions", "num_attention_heads": "n_head"})"},
@@ -328,6 +328,6 @@ constexpr auto families = std::to_array<Family>({
 
 }  // namespace
 
-std::span<const Family> decoder_families() { return families; }
+std::span<const Family> decoder_families() { return decoders; }
 
 }  // namespace muonbench::hugging_face

@@ -105,14 +105,14 @@ void describe_vit(const Config& config, const Module& root) {
   }
 }
 
-constexpr auto families = std::to_array<Family>({
+constexpr auto encoders = std::to_array<Family>({
     {"bert", describe_bert},
     {"vit", describe_vit, R"({"image_size": 224, "patch_size": 16, "num_channels": 3})"},
 });
 
 }  // namespace
 
-std::span<const Family> encoder_families() { return families; }
+std::span<const Family> encoder_families() { return encoders; }
 
 Index describe_siglip(const nlohmann::json& values, const Module& tower) {
   const Config config(values, R"({"hidden_size": 768, "intermediate_size": 3072,
