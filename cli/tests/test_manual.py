@@ -16,7 +16,7 @@ from test_ranks import OPEN_MPI
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Their commands measure for minutes, or install packages.
-NOT_RUN = {"CONTRIBUTING.md", "performance.md", "libraries.md", "python.md", "muon-family.md"}
+NOT_RUN = {"CONTRIBUTING.md", "performance.md", "libraries.md", "python.md"}
 AT_HAND = {
     "pytorch": "MUONBENCH_PYTHON" in os.environ,
     "cuda-sim": (BUILD / "libmuonbench_cuda_sim.so").exists(),
