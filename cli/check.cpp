@@ -34,6 +34,7 @@ ExitCode check(const Arguments& arguments) {
     files.insert(files.end(), sweep.files.begin(), sweep.files.end());
   }
   const std::vector<Case> cases = expand(plan.sweeps);
+  refuse_unchecked_limits(cases);
   const std::vector<std::string> unused = unused_flags(flags, cases);
   require_finite_inputs(cases);
   Output output(arguments, files, {.shows_results = false});

@@ -39,28 +39,6 @@ Suite choose_suite(const Arguments& arguments, const Request& flags) {
   return says_what ? Suite{.sweeps = {Request{}}} : load_suite("quick");
 }
 
-// It would be reported as met.
-void refuse_unchecked_limits(const std::vector<Case>& cases, const RunOptions& options) {
-  const std::array<std::pair<const char*, std::optional<double> AccuracyLimits::*>, 3> limits{
-      {{"max-orthogonality-error", &AccuracyLimits::orthogonality_error},
-       {"max-polar-error", &AccuracyLimits::polar_error},
-       {"max-error-ratio", &AccuracyLimits::error_ratio}}};
-  for (const auto& [name, field] : limits) {
-    const OptionScope& scope = row_named(sweep_options(), "flag", name).scope;
-    bool is_set = false;
-    bool applies = false;
-    for (const Case& c : cases) {
-      is_set = is_set || c.settings->limits.*field;
-      applies = applies || (c.settings->limits.*field && scope.covers(c));
-    }
-    if (is_set && !options.verify)
-      throw InputError("{} cannot be checked with --no-verify or --profile", name);
-    if (is_set && !applies)
-      throw InputError("{} can be checked on no case here: it applies only to {}", name,
-                       scope.description);
-  }
-}
-
 void resolve_devices(std::vector<Sweep>& sweeps, Devices& devices) {
   for (Sweep& sweep : sweeps) {
     for (DeviceChoice& choice : sweep.devices) choice = devices.resolve(choice);
@@ -140,7 +118,7 @@ struct PlannedRun {
     resolve_devices(sweeps, devices);
     cases = expand(sweeps);
     std::ranges::move(unused_flags(flags, cases), std::back_inserter(sweeps.front().notes));
-    refuse_unchecked_limits(cases, options);
+    refuse_unchecked_limits(cases, options.verify);
     if (shard) cases = shard->part_of(cases);
     gate.rules.time.cases = std::max<std::size_t>(1, cases.size());
     options.is_decided = [rules = gate.rules.time](const auto& old_ms, const auto& new_ms) {

@@ -75,6 +75,7 @@ ExitCode verify(const Arguments& arguments) {
   set_threads(arguments);
   const Sweep sweep = sweep_of(arguments, outputs);
   const std::vector<Case> cases = expand({sweep});
+  refuse_unchecked_limits(cases);
   const std::vector<std::string> unused = unused_flags(request_from(arguments), cases);
   check_pairs(cases, outputs);
   require_finite_inputs(cases);

@@ -75,7 +75,8 @@ class OptimizerImpl {
     for (const Parameter& parameter : parameters.others)
       spec_.others.push_back(adopt(parameter, settings.others.method, spec_.hyperparameters));
     for (MatrixBatch& m : spec_.muon.batches)
-      m.plan = grouping_for(device_->info(), m.newton_schulz, settings.muon.workspace_bytes);
+      m.plan =
+          grouping_for(device_->info(), m.newton_schulz, muon.workspace_bytes, m.hyperparameters);
     take_plans(spec_, settings.muon.plans);
     step_ = std::make_unique<ModelStep>(*device_, spec_);
   }

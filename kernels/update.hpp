@@ -25,22 +25,37 @@ struct UpdateTensors {
   void* second_state = nullptr;
   void* direction = nullptr;  ///< of a matrix optimizer: what goes into Newton-Schulz or comes out
   Storage direction_type = Storage::fp32;
+  /// A split matrix's block may lie in many short runs, which then share a chunk. `direction` is
+  /// dense, and the other arrays have `run` elements every `stride`. With 0 they are dense too.
+  int run = 0;
+  Index stride = 0;
 
+  /// Where element `i` of the direction is in the other arrays.
+  [[nodiscard]] MUONBENCH_HOST_DEVICE Index place_of(Index i) const {
+    if (run == 0) return i;
+    const auto in_chunk = static_cast<int>(i);  // a GPU divides 64-bit numbers slowly
+    return in_chunk / run * stride + in_chunk % run;
+  }
+
+  /// Where there are runs, `first` must start one.
   [[nodiscard]] UpdateTensors slice(Index first, Index length) const {
-    const auto from = [first](const void* array, Storage stored) -> void* {
+    const auto from = [](const void* array, Index place, Storage stored) -> void* {
       // NOLINTNEXTLINE(*-const-cast): `grad` is given its const back
       auto* bytes = static_cast<std::byte*>(const_cast<void*>(array));
-      return bytes == nullptr ? nullptr : bytes + first * bytes_of(stored);
+      return bytes == nullptr ? nullptr : bytes + place * bytes_of(stored);
     };
+    const Index place = place_of(first);
     return {length,
             type,
             state_type,
-            from(param, type),
-            from(grad, type),
-            from(first_state, state_type),
-            from(second_state, state_type),
-            from(direction, direction_type),
-            direction_type};
+            from(param, place, type),
+            from(grad, place, type),
+            from(first_state, place, state_type),
+            from(second_state, place, state_type),
+            from(direction, first, direction_type),
+            direction_type,
+            run,
+            stride};
   }
 };
 

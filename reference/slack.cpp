@@ -101,12 +101,11 @@ void Slack::add(const Step& step) {
 
   for (std::size_t i = 0; i < slack_.values.size(); ++i) {
     double& slack = slack_.values[i];
-    if (h_.decay != Decay::cautious) {
-      slack *= std::fabs(1 - step.decay_rate);
-    } else if (const double p = step.parameters.values[i];
-               !(std::fabs(step.orthogonal.values[i]) >= reach.values[i])) {
+    const bool is_cautious = h_.decay == Decay::cautious;
+    const double p = is_cautious ? step.parameters.values[i] : 0;
+    if (is_cautious && !(std::fabs(step.orthogonal.values[i]) >= reach.values[i])) {
       slack += step.decay_rate * (std::fabs(p) + slack);
-    } else if (step.direction.values[i] * p > 0 && std::fabs(p) > slack) {
+    } else if (!is_cautious || (step.direction.values[i] * p > 0 && std::fabs(p) > slack)) {
       slack *= std::fabs(1 - step.decay_rate);
     }
     if (change.values[i] > out_of_proportion * usual_change)

@@ -64,7 +64,7 @@ def test_measurements_are_those_of_run_and_estimates_are_near_them(ranked, every
 
 def test_the_best_stable_set_is_recommended_and_the_others_are_flagged(ranked, everything):
     unstable = {c["coeffs"] for c in ranked["choices"] if not c["stable"]}
-    assert unstable == {"cans", "polar_express_paper"}
+    assert unstable == {"anvil", "cans", "polar_express_paper"}
     reversing = {
         (c["coeffs"], c["steps"]) for c in ranked["choices"] if "sign_reversed" in c["warnings"]
     }
@@ -104,7 +104,7 @@ def test_your_sets_join_the_built_in_ones_in_each_dtype_and_normalisation():
     assert muonbench("coeffs design --lower 0.1 --steps 3 --out mine.json").code == 0
     words = "--shape 24x96 --steps 3 --dtype fp32,bf16 --normalize frobenius,aol --coeffs mine.json"
     ranking = found(f"rank {words}")
-    assert len({choice["coeffs"] for choice in ranking["choices"]}) == 12
+    assert len({choice["coeffs"] for choice in ranking["choices"]}) == 14
     assert [choice["dtype"] for choice in ranking["recommended"]] == ["fp32", "bf16"]
     assert {choice["coeffs"] for choice in ranking["recommended"]} == {"mine.json"}
     for case in check(words).cases:

@@ -37,11 +37,17 @@ def test_the_list_has_every_set_with_its_source_and_hazards():
     named = [line.split()[0] for line in muonbench("list coeffs").out.splitlines()[1:]]
     assert list(sets) == named and all(one["source"] for one in sets.values())
     assert {name: one["warnings"] for name, one in sets.items() if one["warnings"]} == {
+        "anvil": ["blows_up"],
         "aol": ["sign_reversed"],
         "cans": ["no_margin", "unstable"],
         "polar_express_paper": ["no_margin", "unstable"],
     }
     assert [line.split()[0] for line in muonbench("coeffs list").out.splitlines()[1:]] == named
+
+
+def test_a_set_that_needs_a_larger_norm_says_so():
+    assert "shrink the input with --norm-factor" in found("show anvil")["advice"][0]
+    assert "blows_up" not in found("show anvil --norm-factor 1.05")["warnings"]
 
 
 def test_a_copy_of_aol_reverses_large_values_and_ordinary_ones_when_cycled():

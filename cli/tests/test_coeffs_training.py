@@ -77,7 +77,8 @@ def test_a_ranking_can_keep_to_what_a_library_takes():
         return {(c["coeffs"], c["steps"], c["normalize"]) for c in choices}
 
     # deepseekv4 repeats one triple until its ninth step.
-    singles = {(name, steps, "frobenius") for name in ("simple", "cubic") for steps in (5, 9)}
+    names = ("simple", "cubic", "classical_quintic")
+    singles = {(name, steps, "frobenius") for name in names for steps in (5, 9)}
     singles.add(("deepseekv4", 5, "frobenius"))
     norms = "--normalize frobenius,aol,none"
     assert entrants("--single") == entrants(f"--library torch {norms}") == singles

@@ -156,8 +156,8 @@ def test_a_library_is_watched(body, status, cause):
 
 
 def test_a_file_that_is_no_such_library_is_refused():
-    compile_library("k.so", "", version=2)
-    assert_refused(check("--impl k.so"), "version 2")
+    compile_library("k.so", "", version=3)
+    assert_refused(check("--impl k.so"), "version 3")
     Path("text.so").write_text("not a library")
     assert_refused(check("--impl text.so"), "cannot load")
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import (
+    ROOT,
     assert_refused,
     check,
     muonbench,
@@ -217,7 +218,7 @@ def test_every_recipe_passes_on_a_model(device):
     outcome = muonbench(
         f"{words} --normalize frobenius --accumulate 2 --clip-norm 1 --recipe", recipes
     )
-    assert outcome.statuses == ["pass"] * 9
+    assert outcome.statuses == ["pass"] * len(list((ROOT / "suites/recipes").glob("*.toml")))
     in_16_bits = f"{words} --kernel muon,lion --state-dtype bf16 --dtype fp16 --clip-norm 1"
     assert muonbench(in_16_bits).statuses == ["pass"] * 2
 

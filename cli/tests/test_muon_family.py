@@ -32,6 +32,7 @@ SETTINGS = [
     "--kernel normuon --lanes auto --split interleaved:8+2+2 --variance-eps-mode clamp",
     "--kernel adamuon --split 4 --decay cautious --renormalize",
     "--kernel muon --split interleaved:5+3 --weights in_out --decay independent --scale-rows",
+    "--kernel adamuon --split interleaved:8+8 --weights in_out --param-dtype bf16 --lr 0.125",
     "--kernel muon --nesterov-form heavyball --momentum-form sum --decay coupled",
 ]
 
@@ -208,6 +209,21 @@ def test_a_models_description_gives_the_sizes_and_equal_blocks_are_batched():
     assert [part["count"] for part in case["breakdown"] if part["shape"] == [768, 768]] == [48]
     assert blocks_of("--model gpt2-small --split qkv+heads")[0] == {"c_attn": "36 of 64x768"}
     assert "3 of 768x768" in muonbench("run --dry-run --model gpt2-small --split qkv").out
+
+
+def test_models_that_differ_only_in_their_blocks_are_different_cases():
+    for folder, sizes in {"a": "32+8+8", "b": "16+16+16"}.items():
+        Path(folder).mkdir()
+        Path(folder, "m.toml").write_text(f'[tensors]\nw = [48, 32]\n[split.qkv]\nw = "{sizes}"\n')
+    assert len({case["id"] for case in check("--model a/m.toml,b/m.toml --split qkv").cases}) == 2
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("split", ["interleaved:1+1", "interleaved:8+16", "interleaved:3+9", "3"])
+def test_short_runs_fill_several_chunks(device, split):
+    words = f"run --no-timing --json - --device {device} --kernel normuon --decay coupled --steps 1"
+    words += f" --weight-decay 0.1 --weights in_out --shape 2x18x3072 --iterations 2 --split {split}"
+    assert_all_pass(muonbench(words))
 
 
 def test_a_config_gives_the_sizes():

@@ -174,7 +174,7 @@ def test_trouble_on_one_rank_alone_is_told_and_ends_all():
     outcome = mpirun(1, f"--shape 8 : -n 1 {PROGRAM} run --typo")
     assert outcome.code == 2 and "rank 1: unknown flag" in our_lines(outcome)[0]
     outcome = mpirun(1, f"--device cpu --shape 8 : -n 1 {PROGRAM} run --device cpu --shape 9")
-    assert outcome.code == 2 and "rank 1 has other cases" in our_lines(outcome)[0]
+    assert outcome.code == 2 and "rank 1 has different cases" in our_lines(outcome)[0]
 
 
 SWEEP = "--device cpu --kernel ns,lion --shape 8x9,10x11,12x13 --dtype fp32,bf16"

@@ -45,7 +45,22 @@ def test_a_setting_given_twice():
 
 
 def test_a_limit_that_applies_to_no_case_is_refused():
-    assert_refused(check("--kernel adamw --shape 4 --max-polar-error 1e-9"), "on no case")
+    limited = "--kernel adamw --max-polar-error 1e-9"
+    assert_refused(check(f"{limited} --shape 4"), "on any of these cases")
+    assert_refused(muonbench(f"check {limited}"), "on any of these cases")
+
+
+@pytest.mark.parametrize(
+    ("words", "note"),
+    [
+        ("--recipe megatron --shape 48x32", "nothing is split: only a --model has the sizes"),
+        ("--model gpt2-small --split qkv+swiglu", "gpt2-small has no weight for the swiglu split"),
+        ("--variant gram --restarts 3+9", "the restart before step 9 does nothing"),
+    ],
+)
+def test_part_of_a_setting_that_does_nothing_is_named(words, note):
+    said = muonbench(f"run --device cpu --dry-run {words}").err.splitlines()
+    assert len(said) == 1 and note in said[0]
 
 
 def test_a_suites_length_is_not_made_a_square():

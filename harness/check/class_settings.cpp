@@ -35,10 +35,8 @@ std::string kernel_of(const Request& flags, const Signature& signature) {
 void read_defaults(const json& mapping, ClassSettings& settings) {
   for (const auto& [option, value] : mapping.at("defaults").items()) {
     const std::string place = fmt::format("the class's own --{}", option);
-    const std::string text =
-        in_context(place, [&, is_table = option == "coeffs", given = value.get<std::string>()] {
-          return is_table ? by_name_if_known(given) : given;
-        });
+    std::string text = value.get<std::string>();
+    if (option == "coeffs") text = in_context(place, [&] { return by_name_if_known(text); });
     settings.defaults[option] = {{text}, place};
   }
   for (const auto& parameter : mapping.at("parameters").items())

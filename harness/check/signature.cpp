@@ -71,7 +71,7 @@ std::vector<std::string> Signature::kernels() const {
   if (!arrays_) all.emplace(all.begin(), newton_schulz_name);
   if (!is_class() && (!arrays_ || parameters_.contains("kernel"))) return all;
   for (const std::string& name : is_class() ? class_names_ : std::vector{function_}) {
-    const std::vector<std::string> named = optimizers_named_in(name);
+    std::vector<std::string> named = optimizers_named_in(name);
     if (named.size() == 1) return named;
     // A class such as MuonAdamW is a Muon with its fallback.
     const auto muon = std::ranges::find_if(

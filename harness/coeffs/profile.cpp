@@ -30,9 +30,12 @@ Warning reversal(const Profile& p) {
 
 std::vector<Warning> hazards_of(const Profile& p) {
   if (p.stability_limit <= p.inputs.high) {
+    const bool is_close = p.stability_limit >= 0.9 * p.inputs.high;
     return {{"blows_up",
              fmt::format("singular values from {:.6g} blow up, even in exact arithmetic; {}",
-                         p.stability_limit, way_out(p, "check the coefficients"))}};
+                         p.stability_limit,
+                         way_out(p, is_close ? "shrink the input with --norm-factor"
+                                             : "check the coefficients"))}};
   }
   std::vector<Warning> hazards;
   if (!p.reversed.empty()) hazards.push_back(reversal(p));

@@ -148,7 +148,8 @@ Tuner::Choice race(Device& device, const Product& product, std::optional<Product
 
 Tuning Tuner::plan_for(Device& device, const Case& c, const Input& input, bool measure) {
   const NewtonSchulzSpec spec = c.partition.local(c.newton_schulz());
-  Tuning tuning{grouping_for(device.info(), spec, c.settings->workspace_budget())};
+  Tuning tuning{grouping_for(device.info(), spec, c.settings->workspace_budget(),
+                             c.is_matrix_optimizer() ? c.hyperparameters() : Hyperparameters{})};
   Plan& plan = tuning.plan;
   const BuiltinSubject scratch(
       device, with_shape(c, {plan.group, spec.shape.rows, spec.shape.cols}), input, plan);

@@ -52,11 +52,11 @@ Cost device_cost(const Case& c, const DeviceInfo& device) {
   const double square = real(spec.side()) * real(spec.side());
   if (square * real(spec.shape.batch) > 1e15)
     return {cost.each, square * real(spec.shape.batch) * fp32};
-  const Plan plan = grouping_for(device, spec, c.settings->workspace_budget());
+  const Hyperparameters h = c.is_matrix_optimizer() ? c.hyperparameters() : Hyperparameters{};
+  const Plan plan = grouping_for(device, spec, c.settings->workspace_budget(), h);
   cost.scratch =
       real(c.is_matrix_optimizer()
-               ? MatrixStep::workspace_bytes({&c.optimizer(), spec, plan, c.hyperparameters()},
-                                             device.side_multiple)
+               ? MatrixStep::workspace_bytes({&c.optimizer(), spec, plan, h}, device.side_multiple)
                : NewtonSchulz::workspace_bytes(spec, plan, device.side_multiple));
   // Both operands packed, or for the library's 16-bit products widened, with the result.
   if (device.is_host)

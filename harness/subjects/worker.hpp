@@ -25,8 +25,8 @@
 //              Sources and parameters repeat to fill the shape. "core" moves the thread there,
 //              "cold" flushes the cache, and "watched" looks for writes to the wrong places. It
 //              answers with the "seconds", any "busy_seconds" (see BusyWatch), any "fault", any
-//              "overwrote_input" and the captured values. Two marks enclose the call, or on a GPU, in a call that is not
-//              "timed", the wait for all streams after it
+//              "overwrote_input" and the captured values. Two marks enclose the call, or on a GPU,
+//              in a call that is not "timed", the wait for all streams after it
 //   result     the whole result of the last call
 //   yardstick  the seconds of a read of a library's arrays
 //   burst, profile, release

@@ -42,15 +42,33 @@ std::map<std::string, std::string> changed_settings(const Case& c) {
   return changed;
 }
 
+void refuse_unchecked_limits(std::span<const Case> cases, bool verifies) {
+  const std::array<std::pair<const char*, std::optional<double> AccuracyLimits::*>, 3> limits{
+      {{"max-orthogonality-error", &AccuracyLimits::orthogonality_error},
+       {"max-polar-error", &AccuracyLimits::polar_error},
+       {"max-error-ratio", &AccuracyLimits::error_ratio}}};
+  for (const auto& [name, field] : limits) {
+    const OptionScope& scope = row_named(sweep_options(), "flag", name).scope;
+    bool is_set = false;
+    bool applies = false;
+    for (const Case& c : cases) {
+      is_set = is_set || c.settings->limits.*field;
+      applies = applies || (c.settings->limits.*field && scope.covers(c));
+    }
+    if (is_set && !verifies)
+      throw InputError("{} cannot be checked with --no-verify or --profile", name);
+    if (is_set && !applies)
+      throw InputError("{} cannot be checked on any of these cases: it applies only to {}", name,
+                       scope.description);
+  }
+}
+
 std::vector<std::string> unused_flags(const Request& flags, std::span<const Case> cases) {
   std::vector<std::string> warnings;
   if (cases.empty()) return warnings;
   for (const auto& [name, given] : flags) {
     const SweepOption& option = row_named(sweep_options(), "flag", name);
     if (std::ranges::none_of(cases, [&](const Case& c) { return option.scope.covers(c); })) {
-      if (name.starts_with("max-"))
-        throw InputError("--{} cannot be checked on any of these cases: it applies only to {}",
-                         name, option.scope.description);
       warnings.push_back(
           fmt::format("--{} was ignored: it applies only to {}", name, option.scope.description));
     } else if (!option.is_axis() && !option.is_repeatable() && given.values.size() > 1) {

@@ -60,7 +60,9 @@ std::span<const SweepOption> sweep_options();
 /// The keys of a case's id: the settings that apply to it and are not at their defaults.
 std::map<std::string, std::string> changed_settings(const Case& c);
 /// A warning for each flag that applies to none of the cases, or whose value a later one replaced.
-/// Refuses an accuracy limit that applies to none, since the run would seem to have met it.
 std::vector<std::string> unused_flags(const Request& flags, std::span<const Case> cases);
+
+/// Refuses an accuracy limit that no case would be held to, since it would be reported as met.
+void refuse_unchecked_limits(std::span<const Case> cases, bool verifies = true);
 
 }  // namespace muonbench

@@ -27,19 +27,51 @@ void settle_models(const Request& request, Sweep& sweep) {
     }
     return;
   }
-  for (const Model& model : sweep.models) {
-    if (!model.is_checkpoint || sweep.settings.routing.split.kinds.empty()) continue;
-    sweep.notes.push_back(fmt::format(
-        "{} is not split: a checkpoint does not give the sizes for --split {}. Pass its "
-        "config.json, or the sizes as numbers",
-        model.name, sweep.settings.routing.split.text()));
-  }
   if (!request.contains("shape")) sweep.shapes.clear();
   for (const InputChoice& input : sweep.inputs) {
     const auto* distribution = std::get_if<Distribution>(&input);
     if (distribution == nullptr || distribution->generator->draw == nullptr)
       throw InputError(
           "--model needs an --input of independent entries: gaussian, uniform or heavy_tail");
+  }
+}
+
+// A split by name cuts only what a model's description gives sizes for.
+void note_unused_splits(const Request& request, Sweep& sweep) {
+  const SplitChoice& split = sweep.settings.routing.split;
+  if (split.kinds.empty()) return;
+  // A flag that does nothing at all is named with the other unused ones.
+  const bool is_flag = request.at("split").place.starts_with("--split");
+  if (sweep.models.empty() && !is_flag) {
+    sweep.notes.push_back(fmt::format(
+        "nothing is split: only a --model has the sizes for the {} split. Give them as numbers, "
+        "as in --split 3",
+        split.text()));
+  }
+  for (const Model& model : sweep.models) {
+    if (model.is_checkpoint) {
+      sweep.notes.push_back(fmt::format(
+          "{} is not split: a checkpoint does not give the sizes for --split {}. Pass its "
+          "config.json, or the sizes as numbers",
+          model.name, split.text()));
+      continue;
+    }
+    for (const std::string_view kind : split.kinds) {
+      const auto is_of_kind = [&](const auto& entry) { return entry.first.first == kind; };
+      if (std::ranges::none_of(model.splits, is_of_kind) && (!is_flag || split.kinds.size() > 1))
+        sweep.notes.push_back(fmt::format("{} has no weight for the {} split", model.name, kind));
+    }
+  }
+}
+
+void note_late_restarts(Sweep& sweep) {
+  const auto job = std::ranges::find_if(sweep.jobs, has<NewtonSchulzJob>);
+  if (job == sweep.jobs.end() || sweep.steps.empty()) return;
+  const int last = std::ranges::max(sweep.steps);
+  for (const int step : part<NewtonSchulzJob>(*job).restarts.value_or(std::vector<int>{})) {
+    if (step > last)
+      sweep.notes.push_back(
+          fmt::format("the restart before step {} does nothing: the last step is {}", step, last));
   }
 }
 
@@ -83,6 +115,8 @@ Sweep parse_sweep(const Request& request) {
     }
   }
   settle_models(request, sweep);
+  note_unused_splits(request, sweep);
+  note_late_restarts(sweep);
   TimingSettings& timing = sweep.settings.timing;
   if (timing.at_least() > timing.at_most()) {
     // A flag overrides the other bound in a suite; two that stand side by side must agree.

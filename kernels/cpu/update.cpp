@@ -17,6 +17,13 @@ void for_each_chunk(const TensorChunks& chunks, Body body) {
                [&](Index i) { body(chunks.list[i], i); });
 }
 
+// Calls `body(dense tensors, their place in the direction)`.
+template <class Body>
+void for_each_run(const UpdateTensors& chunk, Body body) {
+  const Index run = chunk.run == 0 ? chunk.count : chunk.run;
+  for (Index first = 0; first < chunk.count; first += run) body(chunk.slice(first, run), first);
+}
+
 template <class Param, class State, class Rule, class Grad>
 MUONBENCH_VECTORISED void step_chunk(const Rule rule, const UpdateTensors tensors,
                                      const Grad* grads, float grad_scale) {
@@ -79,7 +86,10 @@ void step(const Rule& rule, const Update& job) {
                                                                     Index) {
     if constexpr (reads_direction<Rule>) {
       std::array<float, TensorChunks::longest> room;
-      step_chunk<Param, State>(rule, chunk, directions_of(chunk, job.lanes, room.data()), 1);
+      const float* directions = directions_of(chunk, job.lanes, room.data());
+      for_each_run(chunk, [&](const UpdateTensors& run, Index first) {
+        step_chunk<Param, State>(rule, run, directions + first, 1);
+      });
     } else {
       step_chunk<Param, State>(rule, chunk, static_cast<const Param*>(chunk.grad), scale);
     }
@@ -134,7 +144,9 @@ void advance_momentum(const MomentumPass& pass) {
         const auto advance = momentum.reads_parameters() ? advance_chunk<Param, State, true>
                                                          : advance_chunk<Param, State, false>;
         for_each_chunk(pass.chunks, [&](const UpdateTensors& chunk, Index i) {
-          advance(momentum, chunk, factor_in(pass.step.grad_scale));
+          for_each_run(chunk, [&](const UpdateTensors& run, Index) {
+            advance(momentum, run, factor_in(pass.step.grad_scale));
+          });
           pass.squares[i] = sum_of_squares(static_cast<const float*>(chunk.direction), chunk.count);
         });
       });

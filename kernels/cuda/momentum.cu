@@ -13,10 +13,11 @@ __device__ double advance_pack(const Prepared<Momentum>& prepared, const UpdateT
   using Directions = Pack<Direction, width>;
   using Params = Pack<Param, width>;
   using States = Pack<State, width>;
-  const Params grads = static_cast<const Params*>(chunk.grad)[pack];
-  States ms = static_cast<const States*>(chunk.first_state)[pack];
+  const Index stored = chunk.place_of(pack * width) / width;
+  const Params grads = static_cast<const Params*>(chunk.grad)[stored];
+  States ms = static_cast<const States*>(chunk.first_state)[stored];
   Params params{};
-  if (prepared.rule.reads_parameters()) params = static_cast<const Params*>(chunk.param)[pack];
+  if (prepared.rule.reads_parameters()) params = static_cast<const Params*>(chunk.param)[stored];
 
   Directions directions{};
   for (int i = 0; i < width; ++i) {
@@ -26,7 +27,7 @@ __device__ double advance_pack(const Prepared<Momentum>& prepared, const UpdateT
                                 prepared.grad_scale * static_cast<float>(grads.values[i]), m));
     ms.values[i] = State(m);
   }
-  static_cast<States*>(chunk.first_state)[pack] = ms;
+  static_cast<States*>(chunk.first_state)[stored] = ms;
   static_cast<Directions*>(chunk.direction)[pack] = directions;
   return sum_of_squares(directions);
 }

@@ -14,7 +14,8 @@ using Width = std::integral_constant<int, value>;
 template <int width, class Visit>
 __device__ void walk(const UpdateTensors& tensors, Index thread, Index threads, Visit visit) {
   const bool aligned = pack_aligned(tensors.param, tensors.grad, tensors.first_state,
-                                    tensors.second_state, tensors.direction);
+                                    tensors.second_state, tensors.direction) &&
+                       tensors.run % width == 0 && tensors.stride % width == 0;
   const Index packs = aligned ? tensors.count / width : 0;
   for (Index i = thread; i < packs; i += threads) visit(Width<width>{}, i);
   for (Index i = packs * width + thread; i < tensors.count; i += threads) visit(Width<1>{}, i);

@@ -58,11 +58,12 @@ __device__ void step_pack(const Prepared<Rule>& prepared, const UpdateTensors& t
   constexpr bool has_first = Rule::state_count >= 1;
   constexpr bool has_second = Rule::state_count == 2;
 
-  Params params = static_cast<const Params*>(tensors.param)[pack];
+  const Index stored = reads_direction<Rule> ? tensors.place_of(pack * width) / width : pack;
+  Params params = static_cast<const Params*>(tensors.param)[stored];
   States ms{};
   States vs{};
-  if constexpr (has_first) ms = static_cast<const States*>(tensors.first_state)[pack];
-  if constexpr (has_second) vs = static_cast<const States*>(tensors.second_state)[pack];
+  if constexpr (has_first) ms = static_cast<const States*>(tensors.first_state)[stored];
+  if constexpr (has_second) vs = static_cast<const States*>(tensors.second_state)[stored];
   auto grads = load_gradients<Rule, Param, width>(tensors, pack);
   if constexpr (reads_direction<Rule>) {
     if (lanes.values != nullptr) scale_by_lanes(lanes, tensors, pack, grads);
@@ -76,9 +77,9 @@ __device__ void step_pack(const Prepared<Rule>& prepared, const UpdateTensors& t
     ms.values[i] = State(m);
     vs.values[i] = State(v);
   }
-  static_cast<Params*>(tensors.param)[pack] = params;
-  if constexpr (has_first) static_cast<States*>(tensors.first_state)[pack] = ms;
-  if constexpr (has_second) static_cast<States*>(tensors.second_state)[pack] = vs;
+  static_cast<Params*>(tensors.param)[stored] = params;
+  if constexpr (has_first) static_cast<States*>(tensors.first_state)[stored] = ms;
+  if constexpr (has_second) static_cast<States*>(tensors.second_state)[stored] = vs;
 }
 
 // With chunks each block takes one. Without, the whole grid shares `whole`.

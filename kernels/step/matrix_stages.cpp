@@ -19,6 +19,10 @@ std::vector<Stage> stages_of(const MatrixBatch& matrices) {
   return stages;
 }
 
+Index runs_in_chunk(const Block& block) {
+  return std::clamp<Index>(TensorChunks::longest / block.run, 1, block.runs);
+}
+
 }  // namespace
 
 StageScratch::StageScratch(Arena& arena, const MatrixBatch& matrices, Index count,
@@ -29,9 +33,9 @@ StageScratch::StageScratch(Arena& arena, const MatrixBatch& matrices, Index coun
   const Shape held = sharding.link == nullptr ? whole : sharding.partition.shard_of(whole);
   direction = arena.matrices(Storage::fp32, held);
   orthogonal = arena.matrices(result_type, held);
-  const Index run =
-      matrices.members.empty() ? held.matrix_elements() : matrices.members.front().block.run;
-  chunks_each = held.matrix_elements() / run * ChunkTable::chunks_in(run);
+  const Block block = matrices.members.empty() ? Block{.run = held.matrix_elements()}
+                                               : matrices.members.front().block;
+  chunks_each = ceil_div(block.runs, runs_in_chunk(block)) * ChunkTable::chunks_in(block.run);
   squares = arena.scalars(count * chunks_each);
   if (std::ranges::any_of(stages, is<EqualiseRows>)) {
     unscaled = arena.matrices(Storage::fp32, held);
@@ -59,18 +63,25 @@ MatrixStages::MatrixStages(Device& device, const MatrixBatch& matrices,
       variances.push_back(static_cast<float*>(std::exchange(tensor.second_state, nullptr)) +
                           member.first_lane);
     const Index place = number++ % scratch_.direction.batch;
-    member.block.for_each_stretch(0, member.block.elements(), [&](Index from, Index to, Index n) {
+    const Block& block = member.block;
+    const Index together = runs_in_chunk(block);
+    for (Index first = 0; first < block.runs; first += together) {
+      UpdateTensors runs = tensor.slice(block.first + first * block.stride,
+                                        std::min(together, block.runs - first) * block.run);
+      if (together > 1) {
+        runs.run = static_cast<int>(block.run);
+        runs.stride = block.stride;
+      }
       const auto through = [&](const View& view) {
-        UpdateTensors run = tensor.slice(from, n);
-        run.direction =
-            static_cast<std::byte*>(view.matrices(place, 1).data) + to * bytes_of(view.type);
-        run.direction_type = view.type;
-        return run;
+        runs.direction = static_cast<std::byte*>(view.matrices(place, 1).data) +
+                         first * block.run * bytes_of(view.type);
+        runs.direction_type = view.type;
+        return runs;
       };
       inward.push_back(through(scratch_.equalise_rows ? scratch_.unscaled : scratch_.direction));
       UpdateTensors& out = outward.emplace_back(through(scratch_.orthogonal));
       out.first_state = out.second_state;
-    });
+    }
   }
   inward_ = ChunkTable(device, inward);
   outward_ = ChunkTable(device, outward);

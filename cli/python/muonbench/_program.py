@@ -90,7 +90,10 @@ def run_command(
             if caller.kernels and flags.get(name) is not None:
                 raise ValueError(f'{name} needs a kernel that is given as text: "module:name"')
         if arrays is not None and not caller.kernels:
-            raise ValueError("arrays= applies only to a function object; for a kernel named by text, set ARRAYS in its file")
+            raise ValueError(
+                "arrays= applies only to a function object; "
+                "for a kernel named by text, set ARRAYS in its file"
+            )
 
         earlier = path.stat().st_mtime_ns if path.exists() else None
         words = [command, *flag_words(flags, lambda: help_text(command))]

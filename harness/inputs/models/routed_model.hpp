@@ -22,8 +22,9 @@ struct RoutedModel {
   std::vector<Shape> matrices;  ///< Muon's, flattened and split: a batch for each shape
   std::vector<Index> others;    ///< the length of each
   std::vector<Route> routes;
-  std::string digest{};  ///< of a file's names and sizes, since most such files have one name
-  std::string rules{};   ///< all that it was made from; equal ones can share their data
+  std::string
+      digest{};  ///< of a file's names, sizes and blocks, since most such files have one name
+  std::string rules{};  ///< all that it was made from; equal ones can share their data
   bool is_split = false;
 
   [[nodiscard]] Index muon_elements() const {

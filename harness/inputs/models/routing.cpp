@@ -91,15 +91,6 @@ std::string blocks_text(const std::vector<Shape>& batches, const Shape& whole) {
   return join(texts, " and ");
 }
 
-std::string digest_of(const Model& model) {
-  if (model.files.empty()) return "";
-  std::vector<std::string> tensors;
-  for (const ModelTensor& tensor : model.tensors)
-    tensors.push_back(tensor.name + " " + dims_text(tensor.dims));
-  std::ranges::sort(tensors);
-  return short_hash(join(tensors, "\n"));
-}
-
 std::string without_numbers(const std::string& name) {
   std::vector<std::string> words;
   for (const std::string_view word : split(name, '.'))
@@ -139,6 +130,7 @@ RoutedModel route(const Model& model, const RoutingRules& rules) {
   RoutedModel routed{.name = model.name};
   std::map<std::pair<Index, Index>, std::size_t> shape_places;
   std::map<std::tuple<std::string, std::vector<Index>, std::string>, std::size_t> route_places;
+  std::vector<std::string> described;
   for (const ModelTensor& tensor : model.tensors) {
     const auto [shape, why_not] = matrices_of(tensor, rules, rules.weights_of(model));
     std::string blocks;
@@ -154,6 +146,8 @@ RoutedModel route(const Model& model, const RoutingRules& rules) {
     } else {
       routed.others.push_back(shape.elements());
     }
+    described.push_back(tensor.name + " " + dims_text(tensor.dims) +
+                        (blocks.empty() ? "" : " " + blocks));
     const std::string family = without_numbers(tensor.name);
     const auto [at, is_new] =
         route_places.try_emplace({family, tensor.dims, why_not + blocks}, routed.routes.size());
@@ -164,7 +158,8 @@ RoutedModel route(const Model& model, const RoutingRules& rules) {
   for (const Shape& shape : routed.matrices) matrices += shape.batch;
   if (matrices > most_matrices)
     throw InputError("{} has more than {} matrices", model.name, most_matrices);
-  routed.digest = digest_of(model);
+  std::ranges::sort(described);
+  if (!model.files.empty()) routed.digest = short_hash(join(described, "\n"));
   routed.rules =
       fmt::format("{}\n{}\n{}\n{}\n{} {} {}", model.name, routed.digest,
                   join(rules.muon_patterns, ","), join(rules.fallback_patterns, ","),

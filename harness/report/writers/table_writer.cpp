@@ -74,9 +74,10 @@ std::string breakdown_lines(const ReportRow& row) {
 std::string routing_lines(const ReportRow& row) {
   std::string lines;
   for (const ReportRow::Tensors& route : row.routing) {
+    const std::string remark = route.blocks.empty() ? route.reason : "split into " + route.blocks;
     lines += wrapped(
         printable(fmt::format("{} <- {} x {} ({}){}", route.optimizer, route.count, route.name,
-                              sizes(route.dims), route.reason.empty() ? "" : ": " + route.reason)),
+                              sizes(route.dims), remark.empty() ? "" : ": " + remark)),
         6);
   }
   return lines;

@@ -51,7 +51,9 @@ class Mapping:
             if found:
                 self.names[flag] = found[0]
         if isinstance(preset := self.value("coeffs"), str) and preset not in PRESETS:
-            self.leave_out("coeffs", f"is {preset!r}, a preset whose coefficients muonbench cannot read")
+            self.leave_out(
+                "coeffs", f"is {preset!r}, a preset whose coefficients muonbench cannot read"
+            )
 
     def leave_out(self, flag: str, reason: str) -> None:
         self.remarks[flag] = f"{self.names.pop(flag)[0]} {reason}"
