@@ -222,7 +222,9 @@ def test_models_that_differ_only_in_their_blocks_are_different_cases():
 @pytest.mark.parametrize("split", ["interleaved:1+1", "interleaved:8+16", "interleaved:3+9", "3"])
 def test_short_runs_fill_several_chunks(device, split):
     words = f"run --no-timing --json - --device {device} --kernel normuon --decay coupled --steps 1"
-    words += f" --weight-decay 0.1 --weights in_out --shape 2x18x3072 --iterations 2 --split {split}"
+    words += (
+        f" --weight-decay 0.1 --weights in_out --shape 2x18x3072 --iterations 2 --split {split}"
+    )
     assert_all_pass(muonbench(words))
 
 
