@@ -64,6 +64,9 @@ inline Bounded sqrt(const Bounded& a) {
   root.lo = std::max(0.0, root.lo);
   return root;
 }
+inline Bounded max(const Bounded& a, const Bounded& b) {
+  return widened(std::max(a.exact, b.exact), std::max(a.lo, b.lo), std::max(a.hi, b.hi), a, b);
+}
 /// Of a base that is not negative.
 inline Bounded pow(const Bounded& a, int power) {
   return widened(std::pow(a.exact, power), std::pow(a.lo, power), std::pow(a.hi, power), a, a);

@@ -7,12 +7,29 @@
 namespace muonbench::reference {
 namespace {
 
-constexpr UpdateStep adamw_step([](auto& element, const auto& g, const auto& s) {
-  auto& [m, v] = element.state;
-  m = s.beta1 * m + (1 - s.beta1) * g;
-  v = s.beta2 * v + (1 - s.beta2) * g * g;
-  const auto step = s.lr / s.bias1 * (m / (sqrt(v) / sqrt(s.bias2) + s.eps));
-  element.p = element.p * (1 - s.lr * s.weight_decay) - step;
+template <class Divisor>
+constexpr UpdateStep adamw_dividing_by(Divisor /*unused*/) {
+  return UpdateStep([](auto& element, const auto& g, const auto& s) {
+    auto& [m, v] = element.state;
+    m = s.beta1 * m + (1 - s.beta1) * g;
+    v = s.beta2 * v + (1 - s.beta2) * g * g;
+    const auto step = s.lr / s.bias1 * (m / Divisor{}(v, s));
+    element.p = element.p * (1 - s.lr * s.weight_decay) - step;
+  });
+}
+
+constexpr UpdateStep adamw_step =
+    adamw_dividing_by([](const auto& v, const auto& s) { return sqrt(v) / sqrt(s.bias2) + s.eps; });
+
+constexpr auto other_adamw_steps = std::to_array<OtherStep>({
+    {"eps as a lower limit: max(sqrt(v), eps)", adamw_dividing_by([](const auto& v, const auto& s) {
+       return max(sqrt(v) / sqrt(s.bias2), s.eps);
+     })},
+    {"eps inside the square root: sqrt(v + eps)",
+     adamw_dividing_by([](const auto& v, const auto& s) { return sqrt(v / s.bias2 + s.eps); })},
+    {"eps added before the bias correction", adamw_dividing_by([](const auto& v, const auto& s) {
+       return (sqrt(v) + s.eps) / sqrt(s.bias2);
+     })},
 });
 
 constexpr UpdateStep lion_step([](auto& element, const auto& g, const auto& s) {
@@ -62,7 +79,7 @@ void adamuon(Matrix& o, std::vector<double>& v, const Hyperparameters& h) {
 
 constexpr auto formulas = std::to_array<Formula>({
     {.name = "muon"},
-    {.name = "adamw", .step = adamw_step},
+    {.name = "adamw", .step = adamw_step, .other_steps = other_adamw_steps},
     {.name = "lion", .step = lion_step},
     {.name = "sgd", .step = sgd_step},
     {.name = "normuon", .rescale = normuon},

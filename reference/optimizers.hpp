@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string_view>
 
 #include "reference/matrix.hpp"
@@ -11,11 +12,18 @@ namespace muonbench::reference {
 /// direction that is taken. `state` starts empty.
 using Rescale = void (*)(Matrix& direction, std::vector<double>& state, const Hyperparameters& h);
 
+/// A form that some libraries have in place of an optimizer's usual step.
+struct OtherStep {
+  std::string_view difference;
+  UpdateStep step;
+};
+
 /// An optimizer's fp64 formula. An element-wise one has `step`; a variant of Muon has `rescale`.
 struct Formula {
   std::string_view name;
   UpdateStep step{};
   Rescale rescale = nullptr;
+  std::span<const OtherStep> other_steps;  ///< only to say what a wrong result looks like
 };
 
 /// By the name of its descriptor. Throws std::logic_error if it has none.

@@ -43,6 +43,9 @@ inline Rounded operator-(double a, const Rounded& b) { return Rounded{a} - b; }
 inline Rounded sqrt(const Rounded& a) {
   return combined(a, a, [](double x, double) { return std::sqrt(x); });
 }
+inline Rounded max(const Rounded& a, const Rounded& b) {
+  return combined(a, b, [](double x, double y) { return std::max(x, y); });
+}
 inline Rounded pow(const Rounded& a, int power) {
   return combined(a, a, [=](double x, double) { return std::pow(x, power); });
 }

@@ -36,9 +36,12 @@ def recipe_in(summary: str) -> str:
 def findings_in(cases: list[dict[str, Any]]) -> str:
     failed = [case for case in cases if case["status"] in ("fail", "error")]
     probes = dict.fromkeys(case["probe"] for case in failed)
-    counts = [f"`{name}` fails {sum(c['probe'] == name for c in failed)}" for name in probes]
+    accounts = dict.fromkeys(case["looks_like"] for case in failed if case["looks_like"])
     warnings = {w for case in cases for w in case["warnings"] if w.startswith("rounded_")}
-    return ", ".join(counts + [f"warning `{word}`" for word in sorted(warnings)]) or "none"
+    findings = [f"fails {', '.join(f'`{probe}`' for probe in probes)}"] if probes else []
+    findings += [f"looks like {account}" for account in accounts]
+    findings += [f"warning `{word}`" for word in sorted(warnings)]
+    return "; ".join(findings) or "none"
 
 
 def row(program: str, package: str, impl: str) -> str:
@@ -49,7 +52,8 @@ def row(program: str, package: str, impl: str) -> str:
         sys.exit(f"{impl} could not be checked")
     cases = json.loads(done.stdout)["cases"]
     statuses = [case["status"] for case in cases]
-    passed = f"{statuses.count('pass')} of {len(cases) - statuses.count('skipped')}"
+    judged = sum(status in ("pass", "fail", "error") for status in statuses)
+    passed = f"{statuses.count('pass')} of {judged}"
     cells = [f"`{impl}`", recipe_in(done.stderr), passed, findings_in(cases)]
     return f"| {package} | {metadata.version(package)} | {' | '.join(cells)} |\n"
 

@@ -66,6 +66,16 @@ def step(rule, how, p, g, state, k):
     p.copy_(new)
 
 
+def as_in_jax(p, g, state, **k):
+    """A right AdamW, but each Python number takes the type of the array that it meets."""
+    (b1, b2), t = k["betas"], k["step"]
+    weak = p.new_tensor
+    m = state["m"] = weak(b1) * state.get("m", 0) + weak(1 - b1) * g
+    v = state["v"] = weak(b2) * state.get("v", 0) + weak(1 - b2) * g * g
+    direction = m / weak(1 - b1**t) / ((v / weak(1 - b2**t)).sqrt() + weak(k["eps"]))
+    p -= weak(k["lr"]) * (direction + weak(k["weight_decay"]) * p)
+
+
 def __getattr__(name):
     kernel, _, how = name.partition("_")
     if kernel not in ("adamw", "lion", "sgd"):

@@ -183,6 +183,27 @@ def test_an_optimizers_rate_is_measured_and_a_diagnosis_is_earned():
     assert late.code == 1 and not any("dtype" in (case["looks_like"] or "") for case in late.cases)
 
 
+@needs_pytorch
+def test_settings_that_are_rounded_to_bf16_only_warn():
+    outcome = checked("as_in_jax", "--kernel adamw --dtype bf16")
+    assert outcome.code == 0
+    assert any("rounded_settings" in case["warnings"] for case in outcome.cases)
+
+
+@needs_pytorch
+@pytest.mark.parametrize(
+    ("slip", "named"),
+    [
+        ("eps_clamped", "eps as a lower limit"),
+        ("eps_in_root", "eps inside the square root"),
+        ("early_eps", "eps added before the bias correction"),
+    ],
+)
+def test_a_misplaced_eps_is_named_and_never_as_another(slip, named):
+    accounts = {case["looks_like"] for case in checked(f"adamw_{slip}").cases} - {None}
+    assert accounts and all(named in account for account in accounts)
+
+
 @pytest.mark.parametrize(
     ("style", "shape", "seed"),
     [("unfused", "257x129", 103), ("unfused", "257x129", 2103), ("cast_first", "5x131", 1300)],

@@ -47,15 +47,19 @@ void show_in(SettingValues& values, const std::string& key, const T& value, cons
   }
 }
 
+auto job_field_setter(auto field, auto parse) {
+  return [=](Sweep& sweep, std::string_view text, const std::filesystem::path&,
+             const OptionScope& scope) {
+    const auto value = parse(text);
+    for (Job& job : sweep.jobs) {
+      if (scope.takes(job)) field(job) = value;
+    }
+  };
+}
+
 /// Binds an option to a field of each job in its scope.
 OptionBinding job_field(auto field, auto syntax) {
-  return {[=](Sweep& sweep, std::string_view text, const std::filesystem::path&,
-              const OptionScope& scope) {
-            const auto value = syntax.parse(text);
-            for (Job& job : sweep.jobs) {
-              if (scope.takes(job)) field(job) = value;
-            }
-          },
+  return {job_field_setter(field, syntax.parse),
           [=](const Case& c, const std::string& key, SettingValues& values) {
             show_in(values, key, field(c.job), syntax);
           }};

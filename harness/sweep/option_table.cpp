@@ -219,7 +219,7 @@ std::vector<SweepOption> make_table() { return {
   {"transpose", "WHEN", "transpose before iterating: auto (if tall), yes or no (auto)", scopes::newton_schulz, to_commands,
    job_field(JOB(NewtonSchulzJob, transpose), one_of(transpose_names, "choice"))},
   {"restarts", "STEPS", "steps before which the gram variant recomputes XX^T, such as 3, 3+5 or none (every second step)", scopes::gram, everywhere_since_2,
-   {job_field(JOB(NewtonSchulzJob, restarts), Syntax{parse_restarts, restarts_text}).apply, read_restarts}},
+   {job_field_setter(JOB(NewtonSchulzJob, restarts), parse_restarts), read_restarts}},
   {"split", "BLOCKS", "orthogonalise blocks of rows separately: a count (4), heights (2048+512+512), interleaved:512+128+128, or for a --model qkv, heads or swiglu", scopes::splittable, to_commands | since_version_2,
    settings_field(SETTING(routing.split), Syntax{SplitChoice::parse, [](const SplitChoice& split) { return split.text(); }})},
   {"weights", "LAYOUT", "matrices are stored out_in, as in PyTorch, or in_out, as in JAX (out_in)", scopes::stored_weights, to_verify | since_version_2,

@@ -25,6 +25,8 @@ Trajectories alternatives_to(const Case& c, const TrajectoryModel& claimed) {
   add(name + " without weight decay").hyperparameters.weight_decay = 0;
   add(name + " with the decay added to the gradient (coupled decay)").coupled_decay = true;
   add(name + " without bias correction").corrects_bias = false;
+  for (const auto& [difference, step] : reference::formula_of(name).other_steps)
+    add(fmt::format("{} with {}", name, difference)).step = step;
   add(name + (claimed.hyperparameters.nesterov ? " with --no-nesterov" : " with --nesterov"))
       .hyperparameters.nesterov = !claimed.hyperparameters.nesterov;
   add(name + " stepping uphill").hyperparameters.lr *= -1;
