@@ -59,7 +59,6 @@ int Sampler::samples_for_round(double call_seconds) const {
 }
 
 void Sampler::take_round(Subject& subject, const std::function<double()>& time_yardstick) {
-  // The first call may compile, which is set-up and not measurement.
   const double call_seconds = subject.time_call(Cache::warm);
   const Stopwatch watch;
   while (call_seconds + watch.seconds() < warm_up_seconds) subject.time_call(Cache::warm);
@@ -89,9 +88,11 @@ void Sampler::take_round(Subject& subject, const std::function<double()>& time_y
   benchmark::RunSpecifiedBenchmarks(&collector, "case");
   benchmark::ClearRegisteredBenchmarks();
   if (failure) std::rethrow_exception(failure);
-  ++rounds_;
   sampling_seconds_ += sampling.seconds();
-  seconds_ += call_seconds + watch.seconds();
+  // The very first call may compile, which must not use up the case's time.
+  seconds_ += rounds_ == 0 ? std::min(call_seconds, samples_ms_.back() / 1e3) : call_seconds;
+  seconds_ += watch.seconds();
+  ++rounds_;
 }
 
 // On a busy machine the samples can agree with each other and all be too long.

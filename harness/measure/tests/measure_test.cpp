@@ -1,4 +1,5 @@
 #include <thread>
+#include <utility>
 
 #include <boost/test/unit_test.hpp>
 #include <sys/mman.h>
@@ -19,9 +20,12 @@ class ScriptedSubject final : public Subject {
  public:
   explicit ScriptedSubject(std::function<double(int)> seconds) : seconds_(std::move(seconds)) {}
 
+  double compile_seconds = 0;
+
   std::vector<Outputs> compute() override { return {}; }
   double time_call(Cache cache) override {
-    return cache == Cache::cold ? seconds_(cold_calls_++) : 0.01;
+    return std::exchange(compile_seconds, 0) +
+           (cache == Cache::cold ? seconds_(cold_calls_++) : 0.01);
   }
   double time_burst(int calls) override { return 0.01 * calls; }
   void profile(const std::string& /*name*/) override {}
@@ -102,6 +106,12 @@ BOOST_AUTO_TEST_CASE(a_steady_subject_settles_after_three_rounds_with_a_yardstic
   const Sampler sampler = sampled(subject, {0, 1e6});
   BOOST_TEST(sampler.samples_ms() == std::vector<double>(9, 5));
   BOOST_TEST(sampler.yardstick_ms() == std::vector<double>(9, 2));
+}
+
+BOOST_AUTO_TEST_CASE(compiling_does_not_use_up_the_time_for_samples) {
+  ScriptedSubject subject([](int) { return 0.005; });
+  subject.compile_seconds = 2e6;
+  BOOST_TEST(sampled(subject, {0, 1e6}).is_settled());
 }
 
 BOOST_AUTO_TEST_CASE(a_noisy_subject_is_sampled_longer_but_not_for_ever) {

@@ -201,23 +201,25 @@ def best_seconds(call: Callable[[], Tensor]) -> float:
     return min(seconds() for _ in range(3))
 
 
-can_compile = True
+@cache
+def can_compile(device: torch.device) -> bool:
+    try:
+        compiled(sum_of_squares)(torch.ones(2, 2, device=device))
+    except torch._dynamo.exc.TorchDynamoException:
+        print("pytorch-gram: torch.compile failed here, so it runs eagerly", file=sys.stderr)
+        return False
+    return True
+
+
 fastest: dict[tuple[Any, ...], Callable[..., Tensor]] = {}
 
 
 def eager_or_compiled(g: Tensor, settings: tuple[Any, ...]) -> Callable[..., Tensor]:
     """Whichever was faster the first time that this work came."""
-    global can_compile
     key = (g.shape, g.device, torch.get_float32_matmul_precision(), *settings)
     if key not in fastest:
-        times = {newton_schulz: best_seconds(lambda: newton_schulz(g, *settings))}
-        function = compiled(newton_schulz)
-        try:
-            times[function] = best_seconds(lambda: function(g, *settings))
-        except torch._dynamo.exc.TorchDynamoException:
-            print("pytorch-gram: torch.compile failed here, so it runs eagerly", file=sys.stderr)
-            can_compile = False
-        fastest[key] = min(times, key=times.__getitem__)
+        ways = [newton_schulz, *([compiled(newton_schulz)] if can_compile(g.device) else [])]
+        fastest[key] = min(ways, key=lambda way: best_seconds(lambda: way(g, *settings)))
     return fastest[key]
 
 
@@ -246,7 +248,7 @@ def blocks_view(x: Tensor, first: int, count: int, size: int, case: State) -> Te
 
 def muon(p: Tensor, g: Tensor, state: State, style: str, case: State) -> None:
     def stage(function: Callable[..., Any]) -> Callable[..., Any]:
-        is_compiled = style == "compiled" or (style == "gram" and can_compile and bool(fastest))
+        is_compiled = style == "compiled" or (style == "gram" and can_compile(p.device))
         return compiled(function) if is_compiled else function
 
     outputs, inputs = (-1, -2) if case.get("weight_layout") == "in_out" else (-2, -1)
