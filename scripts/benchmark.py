@@ -117,19 +117,26 @@ def model() -> Iterator[Figure]:
         yield against_fastest(ours, ratios, 1.7)
 
 
+def cost_of_normuon() -> float:
+    """Both have the same Newton-Schulz, whose noise would hide the difference between them."""
+
+    def milliseconds(flags: str) -> float:
+        shared = "--model gpt2-small --weight-decay 0.1 --no-verify --no-tune --max-time 3"
+        return median(run(f"{shared} {flags}")["cases"][0])
+
+    added = statistics.median(
+        milliseconds("--steps 0 --kernel normuon --decay cautious") - milliseconds("--steps 0")
+        for _ in range(3)
+    )
+    return 1 + added / milliseconds("")
+
+
 def family() -> Iterator[Figure]:
     cases = run("--suite peers-muon-family --no-verify", ROOT / "results/cpu-muon-family.json")
     for ours, ratios in races(cases["cases"]):
         fastest = min(ratios, key=lambda name: ratios[name])
         yield Figure(f"{ours['id']} against {fastest}", ratios[fastest], 1.4)
-    # Cases of different work are not timed side by side, so the runs alternate.
-    flags = "--model gpt2-small --weight-decay 0.1 --no-verify --no-tune --min-time 3 --max-time 3"
-    costs = [
-        median(run(f"{flags} --kernel normuon --decay cautious")["cases"][0])
-        / median(run(flags)["cases"][0])
-        for _ in range(3)
-    ]
-    yield Figure("normuon with cautious decay over muon", statistics.median(costs), 1.05, True)
+    yield Figure("normuon with cautious decay over muon", cost_of_normuon(), 1.05, True)
 
 
 def gpu(report: str) -> Iterator[Figure]:

@@ -23,7 +23,11 @@ def id_without_impl(case: Case) -> list[str]:
 def races(cases: list[Case]) -> Iterator[tuple[Case, dict[str, float]]]:
     """Each of our cases that was timed, with how many times longer each peer took."""
     for ours in (case for case in cases if case["impl"] == "builtin" and case["time_ms"]):
-        peers = [c for c in cases if c["impl"] != "builtin" and id_without_impl(c) == id_without_impl(ours)]
+        peers = [
+            c
+            for c in cases
+            if c["impl"] != "builtin" and id_without_impl(c) == id_without_impl(ours)
+        ]
         yield ours, {c["impl"]: c["time_ratio"] for c in peers if c["time_ratio"]}
 
 

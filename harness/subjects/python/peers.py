@@ -218,7 +218,9 @@ def eager_or_compiled(g: Tensor, settings: tuple[Any, ...]) -> Callable[..., Ten
     """Whichever was faster the first time that this work came."""
     key = (g.shape, g.device, torch.get_float32_matmul_precision(), *settings)
     if key not in fastest:
-        ways = [newton_schulz, *([compiled(newton_schulz)] if can_compile(g.device) else [])]
+        ways: list[Callable[..., Tensor]] = [newton_schulz]
+        if can_compile(g.device):
+            ways.append(compiled(newton_schulz))
         fastest[key] = min(ways, key=lambda way: best_seconds(lambda: way(g, *settings)))
     return fastest[key]
 
