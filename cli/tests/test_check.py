@@ -160,6 +160,13 @@ def test_overwriting_the_input_must_be_allowed():
     assert plain("in_place", "--allow-overwrite").code == 0
 
 
+def test_a_recipe_leaves_a_function_of_one_array_as_newton_schulz():
+    outcome = plain("plain", "--recipe optax --shape 16x24 --json -")
+    assert {case["kernel"] for case in outcome.cases} == {"newton_schulz"}
+    assert {case["coeffs"] for case in outcome.cases if case["probe"] == "edges"} == {"simple"}
+    assert "pass" in outcome.statuses
+
+
 def test_an_optimizer_must_be_named():
     assert_refused(plain("step"), "say which optimizer 'step' is")
 

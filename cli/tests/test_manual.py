@@ -15,8 +15,8 @@ from manual_pages import anchors_in, commands_in, files_in, first_word_missing, 
 from test_ranks import OPEN_MPI
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
-# Their commands measure for minutes, or install packages.
-NOT_RUN = {"CONTRIBUTING.md", "performance.md", "libraries.md", "python.md"}
+# Their commands measure for minutes, install packages, or depend on a library's version.
+NOT_RUN = {"CONTRIBUTING.md", "performance.md", "libraries.md"}
 AT_HAND = {
     "pytorch": "MUONBENCH_PYTHON" in os.environ,
     "cuda-sim": (BUILD / "libmuonbench_cuda_sim.so").exists(),

@@ -51,6 +51,7 @@ def test_the_two_take_turns_in_no_fixed_order():
     ("old", "new", "code", "problem", "words"),
     [
         ("work(b)", "", 1, "wrong", "beyond rounding"),
+        ("", "", 0, None, "1 case failed before too, so a new bug there would not be seen"),
         ("", "work(b)", 0, None, "--against k.so is fail"),
         ("if (calls++ < 9) work(b)", "work(b)", 0, None, "not compared: the time of 1 case"),
         ("if (calls++ > 9) exit(0); work(b)", "work(b)", 3, "error", "exited with code 0"),

@@ -58,7 +58,7 @@ class Planner {
 
  private:
   [[nodiscard]] std::vector<std::string> usual_kernels() const {
-    if (!flags_.contains("recipe")) return signature_.kernels();
+    if (!flags_.contains("recipe") || signature_.is_newton_schulz()) return signature_.kernels();
     return {std::string(kernel_name(parse_sweeps(flags_).front().jobs.front()))};
   }
 

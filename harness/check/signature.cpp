@@ -66,7 +66,7 @@ bool Signature::accepts(std::string_view option) const {
 }
 
 std::vector<std::string> Signature::kernels() const {
-  if (arrays_ && *arrays_ < 3) return {std::string(newton_schulz_name)};
+  if (is_newton_schulz()) return {std::string(newton_schulz_name)};
   std::vector<std::string> all = names_in(optimizers());
   if (!arrays_) all.emplace(all.begin(), newton_schulz_name);
   if (!is_class() && (!arrays_ || parameters_.contains("kernel"))) return all;

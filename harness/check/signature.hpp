@@ -16,6 +16,8 @@ class Signature {
 
   /// Whether it is a torch.optim.Optimizer class or an optax factory.
   [[nodiscard]] bool is_class() const { return !class_names_.empty(); }
+  /// Whether it takes too few arrays to be an optimizer.
+  [[nodiscard]] bool is_newton_schulz() const { return arrays_ && *arrays_ < 3; }
   /// Whether a function would follow a change of this option. Inputs can always change.
   [[nodiscard]] bool accepts(std::string_view option) const;
   /// The kernels that it may be. Throws InputError if only the user can tell.

@@ -106,7 +106,7 @@ std::string explain_divergence(const Evidence& e) {
 }
 
 void warn_of_hazards(const Evidence& e, Verdict& verdict) {
-  if (e.exact.eps_won) {
+  if (e.exact.eps_won && e.truth.rank() > 0) {
     verdict.warn(
         "eps_clamped",
         fmt::format(

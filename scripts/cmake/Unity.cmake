@@ -1,6 +1,6 @@
 # Most of a build's time goes to reading the same headers and compiling the same templates again.
 # So the sources of a folder, such as harness/report and what is below it, are compiled as one unit,
-# and their private names must differ. scripts/lint sees that each file also compiles alone.
+# and their private names must differ.
 function(compile_by_folder target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${MUONBENCH_UNITY} UNITY_BUILD_MODE GROUP)
   get_target_property(sources ${target} SOURCES)

@@ -60,6 +60,13 @@ std::string not_compared(const std::vector<ReportRow>& rows) {
   return parts.empty() ? "" : "; not compared: " + join(parts, " and ");
 }
 
+std::string already_wrong(const std::vector<ReportRow>& rows) {
+  const auto count = std::ranges::count_if(rows, &ReportRow::is_wrong);
+  if (count == 0) return "";
+  return fmt::format("; {} failed before too, so a new bug there would not be seen",
+                     counted(count, "case"));
+}
+
 int rank(const ReportRow& row) {
   if (row.comparison.problem) return row.comparison.problem == Problem::missing ? 1 : 0;
   if (row.is_wrong() || row.status == Status::error) return 2;
@@ -111,12 +118,13 @@ std::string Digest::comparison_line() const {
     unclear += row->comparison.verdict == Change::unclear ? 1 : 0;
   }
   const RunContext::Baseline baseline = context.baseline.value_or(RunContext::Baseline{});
-  return fmt::format(
-      "{}, {}{}{}{}", tally(outcomes),
-      baseline.threshold ? fmt::format("at a threshold of {:.3g}%", 100 * *baseline.threshold)
+  return fmt::format("{}, {}{}{}{}{}", tally(outcomes),
+                     baseline.threshold
+                         ? fmt::format("at a threshold of {:.3g}%", 100 * *baseline.threshold)
                          : "against " + hardware_text(baseline.devices),
-      ending.complete ? "" : "; the report is incomplete",
-      passed() && 2 * unclear > rows.size() ? blind_spot(rows) : "", not_compared(rows));
+                     ending.complete ? "" : "; the report is incomplete",
+                     passed() && 2 * unclear > rows.size() ? blind_spot(rows) : "",
+                     passed() && baseline.threshold ? already_wrong(rows) : "", not_compared(rows));
 }
 
 std::vector<const ReportRow*> Digest::worst_first() const {

@@ -174,7 +174,7 @@ class Footnotes {
       note(true, fmt::format("{}{} ({}): {}", name == "noisy" ? "~ " : "", name,
                              counted(warning.cases, "case"), warning.advice));
     }
-    note(has_unverified_, "unverified: --no-verify turned the checks off");
+    note(has_unverified_, "unverified: --no-verify or --profile turned the checks off");
     note(timed_calls_checked_ > 0, counted(timed_calls_checked_, "timed call") +
                                        " of --impl kernels gave the verified result");
     return text;

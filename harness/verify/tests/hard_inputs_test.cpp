@@ -69,6 +69,7 @@ BOOST_AUTO_TEST_CASE(a_norm_under_eps_collapses_with_a_warning) {
     BOOST_TEST(result.warns("eps_clamped"));
     BOOST_TEST(distance(result.outputs.result, input.values, std::pow(1.5, 5) / 1e-7) < 1e-5);
     BOOST_TEST(!evaluate(device, c).warns("eps_clamped"));
+    BOOST_TEST(!evaluate(device, c, times(input, 0)).warns("eps_clamped"));
   });
 }
 
