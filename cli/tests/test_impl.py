@@ -171,3 +171,13 @@ def test_the_examples():
         assert case["reason"] == "only fp32 Lion on a GPU"
     for example in (ROOT / "docs/examples").rglob("*.*"):
         assert len(example.read_text().splitlines()) < 100
+
+
+def test_a_function_is_timed_where_the_size_of_the_cache_is_unknown():
+    outcome = muonbench(
+        "run --device cpu --shape 16x24 --max-time 0.05 --json - --impl",
+        f"{ROOT}/docs/examples/numpy_kernel.py:correct",
+        env={"HWLOC_SYNTHETIC": "core:2 pu:1", "MUONBENCH_PYTHON": sys.executable},
+    )
+    (case,) = outcome.cases
+    assert case["status"] == "pass" and "cache_not_flushed" in case["warnings"]

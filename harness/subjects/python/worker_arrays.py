@@ -83,7 +83,7 @@ class Arrays:
         return bool((first == second).all())
 
     def flush_cache(self) -> None:
-        host_flush_buffer(self.cache_bytes)[::16].max()
+        host_flush_buffer(self.cache_bytes)[::16].max(initial=0)  # empty if the size is unknown
 
     def seconds_of(self, call: Callable[[], Any]) -> float:
         start = perf_counter()
