@@ -23,9 +23,7 @@ TRAJECTORY = TRAINERS / "trajectory.safetensors"
 ROWS = json.loads((TRAINERS / "cases.json").read_text())
 KERNEL = f"{Path(__file__).parent / 'family_kernel.py'}:step"
 DEVICES = ["cpu", pytest.param("cuda-sim", marks=needs_simulated_gpu)]
-RECIPES = (
-    "megatron,dion,dion-normuon,nvidia-normuon,nvidia-adamuon,nanochat,optax,heavyball,timm,keras"
-)
+RECIPES = "dion,dion-normuon,nvidia-normuon,nvidia-adamuon,nanochat,optax,heavyball,timm,keras"
 SETTINGS = [
     "--kernel normuon --decay cautious --scale-decay --scale spectral --scale-factor 0.2",
     "--kernel normuon --lanes auto --split 24+12+12 --weights in_out --scale-rows --renormalize",
@@ -75,11 +73,18 @@ def test_every_recipe_is_the_formula_on_wide_and_tall_matrices():
     assert_all_pass(check(f"{words} --impl", f"builtin,{KERNEL}"))
 
 
+def test_megatron_needs_the_sizes_of_its_split_where_there_is_no_model():
+    words = "--recipe megatron --shape 48x80,96x24 --lr 0.02 --weight-decay 0.5"
+    assert "nothing is split" in check(words).err
+    assert_all_pass(check(f"{words} --split interleaved:8+2+2 --impl", f"builtin,{KERNEL}"))
+
+
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("settings", SETTINGS)
 def test_settings_together_are_the_formula(settings, device):
     words = f"{settings} --shape 2x48x48 --weight-decay 0.25 --dtype fp32,bf16 --iterations 3"
-    impl = "builtin" if device != "cpu" else f"builtin,{KERNEL}"
+    fits_numpy = device == "cpu" and "--param-dtype bf16" not in settings
+    impl = f"builtin,{KERNEL}" if fits_numpy else "builtin"
     assert_all_pass(muonbench(f"run --no-timing --json - --device {device} {words} --impl", impl))
 
 
@@ -90,10 +95,12 @@ def test_settings_together_are_the_formula(settings, device):
         *SETTINGS,
         "--recipe optax",
         "--kernel sgd --decay cautious",
-        "--kernel normuon --param-dtype bf16 --state-dtype bf16 --lr 0.125",
+        "--kernel normuon --param-dtype bf16 --lr 0.125",
     ],
 )
 def test_the_pytorch_peer_has_the_same_steps(settings):
+    if "--param-dtype bf16" in settings:
+        settings += " --state-dtype bf16"  # PyTorch keeps state in the parameters' type
     assert_all_pass(check(f"{settings} --shape 48x48,2x48x48 --weight-decay 0.25 --impl pytorch"))
 
 

@@ -56,9 +56,9 @@ void refuse_unchecked_limits(std::span<const Case> cases, bool verifies) {
       applies = applies || (c.settings->limits.*field && scope.covers(c));
     }
     if (is_set && !verifies)
-      throw InputError("{} cannot be checked with --no-verify or --profile", name);
+      throw InputError("--{} cannot be checked with --no-verify or --profile", name);
     if (is_set && !applies)
-      throw InputError("{} cannot be checked on any of these cases: it applies only to {}", name,
+      throw InputError("--{} cannot be checked on any of these cases: it applies only to {}", name,
                        scope.description);
   }
 }
