@@ -167,6 +167,11 @@ def test_muon_that_leaves_a_row_alone():
     )
 
 
+def test_a_limit_that_a_saved_update_cannot_be_held_to_is_refused():
+    outcome = verify(TRAJECTORY, our_muon(""), "--kernel muon --dtype bf16 --max-polar-error 0.1")
+    assert_refused(outcome, "--max-polar-error cannot be checked")
+
+
 def test_an_update_that_rounding_could_hide_is_unverified():
     write_safetensors("t.st", {"param": np.ones(50, np.float32), "grads": gaussian(2, 50)})
     np.save("o.npy", np.ones(50, np.float32))
