@@ -79,8 +79,8 @@ embed_files(${PROJECT_BINARY_DIR}/embedded.cpp ${embedded})
 add_layer(muonbench_harness STATIC harness/* harness/*/*)
 target_sources(muonbench_harness PRIVATE ${PROJECT_BINARY_DIR}/embedded.cpp)
 target_link_libraries(muonbench_harness
-  PUBLIC muonbench_kernels muonbench_reference fmt::fmt nlohmann_json::nlohmann_json
-  PRIVATE benchmark::benchmark Boost::headers ICU::uc NLopt::nlopt pugixml::pugixml tomlplusplus::tomlplusplus
+  PUBLIC muonbench_kernels muonbench_reference Boost::headers fmt::fmt nlohmann_json::nlohmann_json
+  PRIVATE benchmark::benchmark ICU::uc NLopt::nlopt pugixml::pugixml tomlplusplus::tomlplusplus
           ${CMAKE_DL_LIBS})
 
 # The harness has few loops that matter, and builds much faster when it is optimised less.

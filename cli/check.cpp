@@ -27,12 +27,10 @@ ExitCode check(const Arguments& arguments) {
   Bench bench(devices, {.timing = false, .tune = false, .worker = worker_options(arguments)});
   const Request flags = request_from(arguments);
   CheckPlan plan = plan_check(flags, worker_words(arguments), bench, devices);
-  std::vector<std::filesystem::path> files;
-  for (Sweep& sweep : plan.sweeps) {
-    for (DeviceChoice& choice : sweep.devices) choice = devices.resolve(choice);
-    for (const Implementation& one : sweep.implementations) files.push_back(one.path);
-    files.insert(files.end(), sweep.files.begin(), sweep.files.end());
-  }
+  devices.resolve_all(plan.sweeps);
+  std::vector<std::filesystem::path> files = files_of(plan.sweeps);
+  for (const Sweep& sweep : plan.sweeps)
+    append(files, mapped(sweep.implementations, &Implementation::path));
   const std::vector<Case> cases = expand(plan.sweeps);
   refuse_unchecked_limits(cases);
   const std::vector<std::string> unused = unused_flags(flags, cases);
@@ -71,23 +69,19 @@ ExitCode check(const Arguments& arguments) {
 }  // namespace
 
 Command check_command() {
-  std::vector<Flag> flags = sweep_flags();
-  std::erase_if(flags, [](const Flag& flag) {
-    constexpr std::array of_run_only{"model",    "parallel", "partition-dim",
-                                     "min-time", "max-time", "cache"};
-    return std::ranges::count(of_run_only, flag.name) > 0;
-  });
-  flags.push_back(threads_flag());
-  std::ranges::copy(worker_flags(), std::back_inserter(flags));
-  std::ranges::copy(output_flags(), std::back_inserter(flags));
-  return {"check",
-          "Test a kernel on inputs that expose common bugs. Settings that you do not give as flags "
-          "are varied",
-          {"check --impl mine.py:orthogonalise --kernel ns --dtype bf16",
-           "check --impl mine.py:step --kernel adamw --junit check.xml",
-           "check --impl torch.optim:Muon", "check --device cuda"},
-          flags,
-          check};
+  constexpr std::array of_run_only{"model",    "parallel", "partition-dim",
+                                   "min-time", "max-time", "cache"};
+  const auto is_shared = [&](const Flag& flag) { return !is_among(of_run_only, flag.name); };
+  return {
+      "check",
+      "Test a kernel on inputs that expose common bugs. Settings that you do not give as flags "
+      "are varied",
+      {"check --impl mine.py:orthogonalise --kernel ns --dtype bf16",
+       "check --impl mine.py:step --kernel adamw --junit check.xml",
+       "check --impl torch.optim:Muon", "check --device cuda"},
+      all_flags(
+          {filtered(sweep_flags(), is_shared), {threads_flag()}, worker_flags(), output_flags()}),
+      check};
 }
 
 }  // namespace muonbench::cli

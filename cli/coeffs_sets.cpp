@@ -1,6 +1,6 @@
 #include "cli/coeffs.hpp"
 #include "harness/coeffs/documents.hpp"
-#include "harness/coeffs/plot.hpp"
+#include "harness/coeffs/figure.hpp"
 #include "harness/coeffs/text.hpp"
 #include "kernels/cpu/cpu_device.hpp"
 #include "kernels/support/errors.hpp"
@@ -86,10 +86,9 @@ ExitCode list_sets(const Arguments& arguments) {
   Destinations destinations = coeffs_destinations(arguments);
   const Sweep sweep = sweep_of({{"dtype", {{"bf16"}}}});
   const std::unique_ptr<Device> cpu = make_cpu_device();
-  std::vector<Profile> profiles;
-  for (const CoefficientSet& set : coefficient_sets())
-    profiles.push_back(
-        coeffs::profile_of(choices_for(sweep, set, own_steps(set)), usual_interval, *cpu));
+  const std::vector<Profile> profiles = mapped(coefficient_sets(), [&](const CoefficientSet& set) {
+    return coeffs::profile_of(choices_for(sweep, set, own_steps(set)), usual_interval, *cpu);
+  });
   destinations.print(list_text(profiles));
   destinations.write("json", document_of(arguments, *cpu, list_fields(profiles)));
   return destinations.exit_code();

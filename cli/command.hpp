@@ -78,4 +78,7 @@ Command devices_command();
 /// One line on standard error.
 void tell(const std::string& message);
 
+/// The release and its commit on the first line, and then what it is built with.
+std::string version_text();
+
 }  // namespace muonbench::cli

@@ -13,14 +13,11 @@ namespace muonbench::cli {
 namespace {
 
 std::vector<DeviceChoice> open_devices(const Arguments& arguments, Devices& devices) {
-  std::vector<DeviceChoice> choices;
   if (arguments.has("device")) {
-    for (const std::string& name : items_of({arguments.values.at("device")}))
-      choices.push_back(DeviceChoice::parse(name));
-    for (DeviceChoice& choice : choices) choice = devices.resolve(choice);
-    return choices;
+    return mapped(mapped(items_of({arguments.values.at("device")}), DeviceChoice::parse),
+                  [&](const DeviceChoice& choice) { return devices.resolve(choice); });
   }
-  choices.push_back(devices.resolve({"cpu"}));
+  std::vector choices{devices.resolve({"cpu"})};
   try {
     for (int ordinal = 0;; ++ordinal) choices.push_back(devices.resolve({"cuda", ordinal}));
   } catch (const DeviceError& error) {
@@ -57,10 +54,8 @@ ExitCode describe_devices(const Arguments& arguments) {
   Devices devices;
   const std::vector<DeviceChoice> choices = open_devices(arguments, devices);
   Json context = make_context(arguments.command_line, devices.opened());
-  context["devices"] = Json::array();
-  for (const DeviceChoice& choice : choices) {
-    context["devices"].push_back(measure(devices.get(choice), choice.name(), out));
-  }
+  context["devices"] = mapped(
+      choices, [&](const DeviceChoice& one) { return measure(devices.get(one), one.name(), out); });
   out.write("json", json_text(context) + "\n");
   return out.exit_code();
 }

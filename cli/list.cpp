@@ -2,7 +2,6 @@
 
 #include "cli/command.hpp"
 #include "harness/sweep/suite.hpp"
-#include "kernels/support/text.hpp"
 
 namespace muonbench::cli {
 namespace {

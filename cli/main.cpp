@@ -1,6 +1,5 @@
 #include <csignal>
 #include <iostream>
-#include <span>
 #include <thread>
 
 #include <CLI/CLI.hpp>
@@ -9,7 +8,6 @@
 #include <unistd.h>
 
 #include "cli/command.hpp"
-#include "cli/version.hpp"
 #include "harness/ranks/launch.hpp"
 #include "harness/subjects/library_worker.hpp"
 #include "harness/support/interrupt.hpp"
@@ -21,7 +19,7 @@ void tell(const std::string& message) { std::cerr << "muonbench: " + printable(m
 
 std::vector<Flag> all_flags(const std::vector<std::vector<Flag>>& lists) {
   std::vector<Flag> flags;
-  for (const std::vector<Flag>& list : lists) flags.insert(flags.end(), list.begin(), list.end());
+  for (const std::vector<Flag>& list : lists) append(flags, list);
   return flags;
 }
 

@@ -7,7 +7,7 @@
 
 #include "cli/destinations.hpp"
 #include "harness/ranks/launch.hpp"
-#include "harness/support/lists.hpp"
+#include "kernels/support/lists.hpp"
 
 namespace muonbench::cli {
 namespace {

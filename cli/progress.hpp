@@ -2,16 +2,16 @@
 
 #include <string>
 
+#include <boost/core/noncopyable.hpp>
+
 #include "harness/support/stopwatch.hpp"
 
 namespace muonbench::cli {
 
 /// A progress bar on standard error, drawn only where that is a terminal.
-class Progress {
+class Progress : boost::noncopyable {
  public:
   explicit Progress(std::size_t total);
-  Progress(const Progress&) = delete;
-  Progress& operator=(const Progress&) = delete;
   ~Progress() { clear(); }
 
   void show(const std::string& working_on);

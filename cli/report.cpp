@@ -1,6 +1,6 @@
 #include "cli/output.hpp"
 #include "harness/report/saved_report.hpp"
-#include "harness/support/lists.hpp"
+#include "kernels/support/lists.hpp"
 
 namespace muonbench::cli {
 namespace {
@@ -11,7 +11,10 @@ ExitCode report(const Arguments& arguments) {
   const std::vector<std::string>& names = arguments.values.at("REPORT");
   std::vector<SavedReport> reports = mapped(names, SavedReport::load);
   Output output(arguments, {names.begin(), names.end()});
-  join_reports(std::move(reports), tell).write_to(output);
+  const auto [context, rows, ending] = join_reports(std::move(reports), tell);
+  output.begin(context);
+  for (const ReportRow& row : rows) output.add(row);
+  output.finish(ending);
   return output.has_failed() ? ExitCode::could_not_run : ExitCode::ok;
 }
 

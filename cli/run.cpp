@@ -8,13 +8,13 @@
 #include "cli/shard.hpp"
 #include "cli/sweep_flags.hpp"
 #include "harness/check/class_settings.hpp"
-#include "harness/compare/paired_change.hpp"
+#include "harness/compare/time_change.hpp"
 #include "harness/ranks/ranks.hpp"
 #include "harness/ranks/team_run.hpp"
 #include "harness/report/context.hpp"
 #include "harness/report/score.hpp"
 #include "harness/run/resume.hpp"
-#include "harness/subjects/library.hpp"
+#include "harness/subjects/requests.hpp"
 #include "harness/support/embedded.hpp"
 #include "harness/support/format.hpp"
 #include "harness/support/interrupt.hpp"
@@ -39,16 +39,8 @@ Suite choose_suite(const Arguments& arguments, const Request& flags) {
   return says_what ? Suite{.sweeps = {Request{}}} : load_suite("quick");
 }
 
-void resolve_devices(std::vector<Sweep>& sweeps, Devices& devices) {
-  for (Sweep& sweep : sweeps) {
-    for (DeviceChoice& choice : sweep.devices) choice = devices.resolve(choice);
-  }
-}
-
 std::vector<fs::path> files_read(const Arguments& arguments, const std::vector<Sweep>& sweeps) {
-  std::vector<fs::path> files;
-  for (const Sweep& sweep : sweeps)
-    files.insert(files.end(), sweep.files.begin(), sweep.files.end());
+  std::vector<fs::path> files = files_of(sweeps);
   if (const auto suite = arguments.value("suite"); suite && is_file(*suite))
     files.emplace_back(*suite);
   if (const auto baseline = arguments.value("baseline")) files.emplace_back(*baseline);
@@ -115,9 +107,9 @@ struct PlannedRun {
     cases = expand(sweeps);
     if (!options.dry_run) require_finite_inputs(shard ? shard->part_of(cases) : cases);
     ranks.join_for(sweeps, devices);
-    resolve_devices(sweeps, devices);
+    devices.resolve_all(sweeps);
     cases = expand(sweeps);
-    std::ranges::move(unused_flags(flags, cases), std::back_inserter(sweeps.front().notes));
+    append(sweeps.front().notes, unused_flags(flags, cases));
     refuse_unchecked_limits(cases, options.verify);
     if (shard) cases = shard->part_of(cases);
     gate.rules.time.cases = std::max<std::size_t>(1, cases.size());

@@ -8,7 +8,7 @@
 
 #include "harness/subjects/worker.hpp"
 #include "harness/support/interrupt.hpp"
-#include "harness/support/lists.hpp"
+#include "kernels/support/lists.hpp"
 #include "kernels/support/text.hpp"
 
 namespace muonbench::cli {
@@ -17,12 +17,12 @@ std::vector<Flag> sweep_flags(Reach command) {
   std::vector<Flag> flags;
   for (const SweepOption& option : sweep_options()) {
     if ((option.reach & command) != command) continue;
-    flags.push_back(
-        {std::string(option.name), std::string(option.value_name),
-         option.is_axis() ? fmt::format("{} ({})", option.help, option.axis_default)
-                          : std::string(option.help),
-         option.is_axis() ? "Axes (comma-separated lists; defaults in parentheses)" : "Settings",
-         false, option.value_name.empty()});
+    Flag& flag =
+        flags.emplace_back(Flag{std::string(option.name), std::string(option.value_name),
+                                option.help, "Settings", false, option.value_name.empty()});
+    if (!option.is_axis()) continue;
+    flag.help += fmt::format(" ({})", option.axis_default);
+    flag.group = "Axes (comma-separated lists; defaults in parentheses)";
   }
   return flags;
 }

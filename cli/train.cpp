@@ -133,7 +133,7 @@ ExitCode run_training(const Arguments& given) {
 }  // namespace
 
 Command train_command() {
-  std::vector<Flag> flags{
+  const std::vector<Flag> own{
       {"input", "FILE", "safetensors with `features` and integer `labels` (seeded clusters)"},
       {"kernel", "NAME",
        "the optimizers (adamw, lion, sgd and muon; muon alone if you give a state file or a "
@@ -153,14 +153,13 @@ Command train_command() {
       {"save-state", "FILE", "save the parameters and the optimizer's state", "Output"},
       {"json", "FILE", "write every run as JSON; - is standard output", "Output"},
       {"csv", "FILE", "write every run as CSV, one row per run and step", "Output"}};
-  std::ranges::copy(sweep_flags(to_train), std::back_inserter(flags));
   return {"train",
           "Train a small MLP with each optimizer, and compare their validation loss",
           {"train", "train --recipe keller,moonlight,trustformers --json losses.json",
            "train --coeffs simple,quintic,polar_express --seeds 5",
            "train --lr 0.01 --iterations 100 --save-state run.safetensors",
            "train --load-state run.safetensors --iterations 200"},
-          flags,
+          all_flags({own, sweep_flags(to_train)}),
           run_training};
 }
 

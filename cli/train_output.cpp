@@ -9,9 +9,7 @@ namespace muonbench::cli {
 Destinations train_destinations(const Arguments& arguments, const std::vector<Sweep>& sweeps) {
   if (is_stdout(arguments.value("save-state").value_or("")))
     throw InputError("--save-state needs a file name");
-  std::vector<std::filesystem::path> inputs;
-  for (const Sweep& sweep : sweeps)
-    inputs.insert(inputs.end(), sweep.files.begin(), sweep.files.end());
+  std::vector<std::filesystem::path> inputs = files_of(sweeps);
   if (const auto input = arguments.value("input")) inputs.emplace_back(*input);
   // Only --save-state may replace --load-state's file.
   if (const auto loaded = arguments.value("load-state")) {

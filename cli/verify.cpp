@@ -60,9 +60,8 @@ Sweep sweep_of(const Arguments& arguments, const TensorFile& outputs) {
 }
 
 void check_pairs(const std::vector<Case>& cases, const TensorFile& outputs) {
-  if (std::ranges::count_if(
-          cases, [&](const Case& c) { return paired_result(c, outputs) != nullptr; }) > 0)
-    return;
+  const auto is_paired = [&](const Case& c) { return paired_result(c, outputs) != nullptr; };
+  if (std::ranges::count_if(cases, is_paired) > 0) return;
   throw InputError(
       "{} has no tensor named like one of the input's, such as {}; use the same names, or pick one "
       "with --tensors",
@@ -105,18 +104,16 @@ ExitCode verify(const Arguments& arguments) {
 }  // namespace
 
 Command verify_command() {
-  std::vector<Flag> flags{
+  const std::vector<Flag> own{
       {"input", "FILE", "the matrices, or a trajectory with 'param' and 'grads'"},
       {"output", "FILE", "your kernel's output for that input"},
       threads_flag()};
-  std::ranges::copy(sweep_flags(to_verify), std::back_inserter(flags));
-  std::ranges::copy(output_flags(), std::back_inserter(flags));
   return {
       "verify",
       "Verify a saved result from another implementation against the fp64 reference",
       {"verify --input g.npy --output result.npy --coeffs simple --steps 5 --dtype bf16",
        "verify --kernel adamw --input trajectory.safetensors --output param.safetensors --lr 3e-4"},
-      flags,
+      all_flags({own, sweep_flags(to_verify), output_flags()}),
       verify};
 }
 

@@ -1,8 +1,7 @@
-#include "cli/version.hpp"
-
 #include <cblas.h>
 #include <fmt/format.h>
 
+#include "cli/command.hpp"
 #include "harness/support/embedded.hpp"
 
 namespace muonbench::cli {

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <type_traits>
-
 #include "muonbench/spec/precision.hpp"
 
 namespace muonbench {

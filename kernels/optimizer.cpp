@@ -30,14 +30,12 @@ MatrixBatch matrices_for(const MuonSettings& muon, const Shape& shape) {
 }
 
 std::string lanes_text(const std::vector<Block>& blocks, const Hyperparameters& h) {
-  std::vector<std::string> texts;
-  texts.reserve(blocks.size());
-  for (const Block& block : blocks) {
-    texts.push_back(std::to_string(lane_count(block.shape, h)) +
-                    (lanes_are_columns(block.shape, h) ? " columns" : " rows") +
-                    (block.runs > 1 ? " in " + std::to_string(block.runs) + " runs" : ""));
-  }
-  return join(texts, ", ");
+  const auto text_of = [&](const Block& block) {
+    return std::to_string(lane_count(block.shape, h)) +
+           (lanes_are_columns(block.shape, h) ? " columns" : " rows") +
+           (block.runs > 1 ? " in " + std::to_string(block.runs) + " runs" : "");
+  };
+  return join(mapped(blocks, text_of), ", ");
 }
 
 // Gives each shape its plan in the list, if it has one there. False where that changes nothing.

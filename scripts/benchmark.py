@@ -15,7 +15,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -64,14 +64,19 @@ def run(flags: str, keep_as: Path | None = None) -> Any:
     return json.loads(done.stdout)
 
 
-def cost(flags: str) -> tuple[float, float]:
-    """The wall seconds and the peak bytes of one run."""
+def muonbench(words: str, output: str = os.devnull) -> tuple[float, float]:
+    """The command's wall seconds and peak bytes, which are those of its largest process."""
     start = time.perf_counter()
-    process = subprocess.Popen(command(flags), executable=PROGRAM, stdout=subprocess.DEVNULL)
+    with open(output, "w") as file:
+        process = subprocess.Popen([PROGRAM, *words.split()], stdout=file)
     _, status, usage = os.wait4(process.pid, 0)
     if status != 0:
-        sys.exit(f"run {flags} failed")
+        sys.exit(f"muonbench {words} failed")
     return time.perf_counter() - start, usage.ru_maxrss * 1024.0
+
+
+def cost(flags: str) -> tuple[float, float]:
+    return muonbench(" ".join(command(flags)[1:]))
 
 
 def median(case: Case) -> float:
@@ -202,23 +207,30 @@ def verification() -> Iterator[Figure]:
         yield Figure(f"fp32 runs to verify one more case, {shape}", runs, 6, True)
 
 
-def main() -> int:
-    parts = {part.__name__: part for part in (variants, peers, model, family, memory, verification)}
-    names = sys.argv[1:] or list(parts)
-    if names[0] == "gpu" and len(names) == 2:
-        measures = [gpu(names[1])]
-    elif set(names) <= set(parts):
-        measures = [parts[name]() for name in names]
-    else:
-        print(__doc__, file=sys.stderr)
-        return 2
+def show(figures: Iterable[Figure]) -> int:
+    """Gives the exit code."""
     missed = False
-    for figure in (figure for measure in measures for figure in measure):
+    for figure in figures:
         missed |= not figure.holds()
         bound = f"{'at most' if figure.is_ceiling else 'at least'} {figure.target:.4g}"
         outcome = "ok" if figure.holds() else "MISS"
         print(f"{outcome:<4} {figure.value:7.2f}  {bound:<14} {figure.name}", flush=True)
     return int(missed)
+
+
+def measure(usage: str, *parts: Callable[[], Iterator[Figure]]) -> int:
+    """Shows the figures of the parts that the command line names, or else of all."""
+    named = {part.__name__: part for part in parts}
+    if not set(sys.argv[1:]) <= set(named):
+        print(usage, file=sys.stderr)
+        return 2
+    return show(figure for name in sys.argv[1:] or named for figure in named[name]())
+
+
+def main() -> int:
+    if len(sys.argv) == 3 and sys.argv[1] == "gpu":
+        return show(gpu(sys.argv[2]))
+    return measure(__doc__, variants, peers, model, family, memory, verification)
 
 
 if __name__ == "__main__":

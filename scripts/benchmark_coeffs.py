@@ -14,7 +14,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from multiprocessing import Process
 from pathlib import Path
@@ -22,7 +21,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmark import PROGRAM, ROOT, Figure
+from benchmark import ROOT, Figure, measure, muonbench
 
 EVEN_LAYERS = "*.layers.[02468].*,*.layers.[12][02468].*"
 ODD_LAYERS = "*.layers.[13579].*,*.layers.[12][13579].*"
@@ -36,17 +35,6 @@ LLAMA_1B_SHAPES = {
     "mlp.up_proj": (8192, 2048),
     "mlp.down_proj": (2048, 8192),
 }
-
-
-def muonbench(words: str, output: str = os.devnull) -> tuple[float, float]:
-    """The command's wall seconds and peak GiB, which is that of the largest of its processes."""
-    start = time.perf_counter()
-    with open(output, "w") as file:
-        process = subprocess.Popen([PROGRAM, *words.split()], stdout=file)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status != 0:
-        sys.exit(f"muonbench {words} failed")
-    return time.perf_counter() - start, usage.ru_maxrss / 2**20
 
 
 def coeffs(words: str) -> Any:
@@ -126,25 +114,12 @@ def memory() -> Iterator[Figure]:
         "coeffs rank --input llama.safetensors --dtype bf16 --steps 5 --sample 7 --check 3",
     ):
         seconds, peak = muonbench(words)
-        yield Figure(f"peak GiB of {words.split(' --')[0]}, in {seconds:.0f} s", peak, 4, True)
-
-
-def main() -> int:
-    parts = {"design": design, "fit": fit, "memory": memory}
-    names = sys.argv[1:] or list(parts)
-    if not set(names) <= set(parts):
-        print(__doc__, file=sys.stderr)
-        return 2
-    with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
-        missed = False
-        for figure in (figure for name in names for figure in parts[name]()):
-            missed |= not figure.holds()
-            bound = f"{'<=' if figure.is_ceiling else '>='} {figure.target:g}"
-            outcome = "ok" if figure.holds() else "MISS"
-            print(outcome.ljust(4), f"{figure.value:7.2f}", bound.ljust(7), figure.name, flush=True)
-    return int(missed)
+        yield Figure(
+            f"peak GiB of {words.split(' --')[0]}, in {seconds:.0f} s", peak / 2**30, 4, True
+        )
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        sys.exit(measure(__doc__, design, fit, memory))

@@ -7,13 +7,13 @@ from __future__ import annotations
 
 import json
 import random
-import subprocess
 import sys
 import tempfile
-import time
+from contextlib import chdir
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
+from benchmark import ROOT, muonbench
+
 FORMATS = ("json", "csv", "html", "markdown", "junit", "gbench")
 COMMANDS = ["compare a.json b.json", *(f"report a.json --{name} out" for name in FORMATS)]
 
@@ -34,16 +34,10 @@ def write_report(path: Path, cases: int) -> None:
 
 
 def seconds_of_each(cases: int) -> list[float]:
-    seconds = []
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
         for name in ("a.json", "b.json"):
-            write_report(Path(folder, name), cases)
-        for command in COMMANDS:
-            start = time.perf_counter()
-            words = [str(ROOT / "build/muonbench"), *command.split()]
-            subprocess.run(words, cwd=folder, stdout=subprocess.DEVNULL, check=True)
-            seconds.append(time.perf_counter() - start)
-    return seconds
+            write_report(Path(name), cases)
+        return [muonbench(command)[0] for command in COMMANDS]
 
 
 def main() -> int:

@@ -13,7 +13,7 @@ namespace {
 
 std::string run_command_for(const Request& request, const std::vector<std::string>& run_flags) {
   std::vector<std::string> words{"muonbench run --no-timing", flags_text(request)};
-  std::ranges::transform(run_flags, std::back_inserter(words), shell_word);
+  append(words, mapped(run_flags, shell_word));
   return join(words, " ");
 }
 
@@ -59,7 +59,7 @@ class Planner {
  private:
   [[nodiscard]] std::vector<std::string> usual_kernels() const {
     if (!flags_.contains("recipe") || signature_.is_newton_schulz()) return signature_.kernels();
-    return {std::string(kernel_name(parse_sweeps(flags_).front().jobs.front()))};
+    return {first_kernel(flags_)};
   }
 
   // A variant of Muon gets Muon's probes.
@@ -81,19 +81,17 @@ class Planner {
   }
 
   void add_probe(ProbeRun run, const Job& job, std::uint64_t& seed) {
-    if (std::ranges::none_of(run.probe->sweeps,
-                             [&](const ProbeSweep& sweep) { return is_for(sweep, job); }))
-      return;
-    for (const ProbeSweep& sweep : run.probe->sweeps) {
-      if (!is_for(sweep, job)) continue;
-      const auto missing = std::ranges::find_if(
-          sweep.needs, [&](const std::string& key) { return !why_fixed(key, job).empty(); });
-      if (missing != sweep.needs.end()) {
-        if (std::ranges::count(run.left_out, why_fixed(*missing, job)) == 0)
+    const auto own =
+        pointers_to(run.probe->sweeps, [&](auto& sweep) { return is_for(sweep, job); });
+    if (own.empty()) return;
+    for (const ProbeSweep* sweep : own) {
+      const auto is_fixed = [&](const std::string& key) { return !why_fixed(key, job).empty(); };
+      if (const std::string* missing = first_where(sweep->needs, is_fixed)) {
+        if (!is_among(run.left_out, why_fixed(*missing, job)))
           run.left_out.push_back(why_fixed(*missing, job));
         continue;
       }
-      Request request = merged(sweep.request, job);
+      Request request = merged(sweep->request, job);
       request["kernel"] = {{run.kernel}, "--kernel"};
       // Each sweep has inputs of its own, so that a kernel that remembers them fails only where a
       // command can repeat that.

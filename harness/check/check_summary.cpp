@@ -15,10 +15,7 @@ bool is_same_kernel(const Case& a, const Case& b) {
 }
 
 Results with_status(const Results& results, Status status) {
-  Results found;
-  std::ranges::copy_if(results, std::back_inserter(found),
-                       [&](const Result* r) { return r->verdict.status == status; });
-  return found;
+  return filtered(results, [&](const Result* r) { return r->verdict.status == status; });
 }
 
 std::string failure_text(const ProbeRun& run, const Result& failure) {

@@ -3,8 +3,6 @@
 #include <cctype>
 
 #include "harness/check/flags_text.hpp"
-#include "harness/check/recipe_search.hpp"
-#include "harness/sweep/options.hpp"
 #include "harness/sweep/recipe.hpp"
 #include "kernels/support/errors.hpp"
 #include "kernels/support/text.hpp"
@@ -20,16 +18,6 @@ std::string by_name_if_known(const std::string& coefficients) {
   const auto sets = coefficient_sets();
   const auto known = std::ranges::find(sets, given.rows, &CoefficientSet::rows);
   return known == sets.end() || !given.source.empty() ? coefficients : known->name;
-}
-
-std::string kernel_of(const Request& flags, const Signature& signature) {
-  if (flags.contains("kernel")) {
-    const std::vector<std::string> given = items_of(flags.at("kernel"));
-    return std::string(kernel_name(job_named(given.front())));
-  }
-  if (flags.contains("recipe"))
-    return std::string(kernel_name(parse_sweeps(flags).front().jobs.front()));
-  return signature.kernels().front();
 }
 
 void read_defaults(const json& mapping, ClassSettings& settings) {
@@ -102,12 +90,13 @@ bool ClassSettings::accepts(std::string_view option, const Job& job) const {
                                  "calls",  "seed",  "response", "filter",      "param-dtype"};
   // Muon's --dtype is that of its Newton-Schulz. For the rest it is the parameters'.
   const std::string_view storage = has<MatrixJob>(job) ? "state-dtype" : "dtype";
-  return option == storage || mapped.contains(option) || std::ranges::count(of_inputs, option) > 0;
+  return option == storage || mapped.contains(option) || is_among(of_inputs, option);
 }
 
 ClassSettings class_settings(const Request& flags, const Signature& signature, Worker& worker,
                              Bench& bench, Devices& devices) {
-  const std::string kernel = kernel_of(flags, signature);
+  const bool names_kernel = flags.contains("kernel") || flags.contains("recipe");
+  const std::string kernel = names_kernel ? first_kernel(flags) : signature.kernels().front();
   const Job job = job_named(kernel);
   if (!has<OptimizerJob>(job))
     throw InputError("--kernel {} is not an optimizer, but this --impl is an optimizer class",

@@ -1,7 +1,6 @@
-#include "harness/check/recipe_search.hpp"
-
 #include <cmath>
 
+#include "harness/check/class_settings.hpp"
 #include "harness/check/flags_text.hpp"
 #include "harness/check/probes.hpp"
 #include "harness/run/runner.hpp"
@@ -9,7 +8,6 @@
 #include "harness/sweep/expand.hpp"
 #include "harness/sweep/recipe.hpp"
 #include "kernels/support/errors.hpp"
-#include "kernels/support/text.hpp"
 
 namespace muonbench {
 namespace {
@@ -51,20 +49,19 @@ std::vector<Change> possible_changes() {
          const auto& [option, given] : recipe.sweeps.front())
       all.emplace(option, given.values.front());
   }
-  std::vector<Change> changes;
-  changes.reserve(all.size());
-  for (const auto& [option, value] : all) changes.push_back({option, {{value}, "--" + option}});
-  return changes;
+  return mapped(
+      all, [](const auto& one) { return Change{one.first, {{one.second}, "--" + one.first}}; });
 }
 
 class Search {
  public:
   Search(const ClassSettings& settings, Bench& bench, Devices& devices)
-      : settings_(settings), bench_(bench), devices_(devices) {
+      : settings_(settings), bench_(bench), devices_(devices), flags_(settings.flags) {
     // The probe brings its own inputs, and nothing here is timed.
-    for (const auto& [option, given] : settings.flags) {
-      if (!describes_run_only(option)) flags_[option] = given;
-    }
+    for (const char* option :
+         {"shape", "input", "input-scale", "tensors", "model", "iterations", "parallel",
+          "partition-dim", "muon-params", "fallback-params", "filter", "max-error-ratio"})
+      flags_.erase(option);
     flags_.try_emplace("eager", OptionValue{{"yes"}, "--eager"});
   }
 
@@ -117,13 +114,6 @@ class Search {
   static inline const OptionValue fp32{{"fp32"}, "--dtype"};
 
  private:
-  static bool describes_run_only(const std::string& option) {
-    constexpr std::array options{
-        "shape",    "input",         "input-scale", "tensors",         "model",  "iterations",
-        "parallel", "partition-dim", "muon-params", "fallback-params", "filter", "max-error-ratio"};
-    return std::ranges::count(options, option) > 0;
-  }
-
   [[nodiscard]] bool is_open(const std::string& option) const {
     return !flags_.contains(option) && !settings_.mapped.contains(option);
   }
@@ -140,9 +130,7 @@ class Search {
       fit_shapes_to_split(one);
       std::ranges::move(parse_sweeps(one), std::back_inserter(sweeps));
     }
-    for (Sweep& sweep : sweeps) {
-      for (DeviceChoice& choice : sweep.devices) choice = devices_.resolve(choice);
-    }
+    devices_.resolve_all(sweeps);
     return expand(sweeps);
   }
 
@@ -187,10 +175,8 @@ class Search {
 
 bool changes_case(const Request& request, const std::string& option, const OptionValue& value) {
   const auto ids_of = [](Request of) {
-    std::erase_if(of, [](const auto& entry) { return entry.first == "model"; });
-    std::vector<std::string> ids;
-    for (const Case& c : expand(parse_sweeps(of))) ids.push_back(c.id);
-    return ids;
+    of.erase("model");
+    return mapped(expand(parse_sweeps(of)), &Case::id);
   };
   Request changed = request;
   changed[option] = value;
@@ -216,8 +202,7 @@ void adopt_nearest_recipe(ClassSettings& settings, Bench& bench, Devices& device
   if (best->is_match() && search.matches_in_fp32(*best))
     own["dtype"] = settings.defaults["dtype"] = Search::fp32;
   settings.flags["recipe"] = best->request.at("recipe");
-  const std::string kernel(kernel_name(parse_sweeps(best->request).front().jobs.front()));
-  settings.flags.try_emplace("kernel", OptionValue{{kernel}, "--kernel"});
+  settings.flags.try_emplace("kernel", OptionValue{{first_kernel(best->request)}, "--kernel"});
 
   const std::string name = best->request.at("recipe").values.front();
   const std::string described = own.empty() ? name : name + ", with its own " + flags_text(own);

@@ -1,6 +1,6 @@
 #include "harness/check/signature.hpp"
 
-#include "harness/subjects/python.hpp"
+#include "harness/subjects/requests.hpp"
 #include "kernels/support/errors.hpp"
 #include "kernels/support/text.hpp"
 
@@ -26,16 +26,14 @@ constexpr auto parameters_of =
 
 // "normuon_step" does not name Muon too.
 std::vector<std::string> optimizers_named_in(std::string_view name) {
-  std::vector<std::string> found = names_in(optimizers());
-  std::erase_if(
-      found, [&](const std::string& one) { return folded(name).find(one) == std::string::npos; });
-  const std::vector<std::string> all = found;
-  std::erase_if(found, [&](const std::string& one) {
-    return std::ranges::any_of(all, [&](const std::string& other) {
+  const auto found = filtered(names_in(optimizers()), [&](const std::string& one) {
+    return folded(name).find(one) != std::string::npos;
+  });
+  return filtered(found, [&](const std::string& one) {
+    return std::ranges::none_of(found, [&](const std::string& other) {
       return other != one && other.find(one) != std::string::npos;
     });
   });
-  return found;
 }
 
 }  // namespace
@@ -74,9 +72,8 @@ std::vector<std::string> Signature::kernels() const {
     std::vector<std::string> named = optimizers_named_in(name);
     if (named.size() == 1) return named;
     // A class such as MuonAdamW is a Muon with its fallback.
-    const auto muon = std::ranges::find_if(
-        named, [](const std::string& one) { return has<MatrixJob>(job_named(one)); });
-    if (is_class() && muon != named.end()) return {*muon};
+    const auto* muon = first_where(named, [](auto& one) { return has<MatrixJob>(job_named(one)); });
+    if (is_class() && muon != nullptr) return {*muon};
   }
   throw InputError("say which optimizer {} is, with --kernel {}", in_quotes(function_),
                    join(names_in(optimizers()), ", "));

@@ -1,7 +1,7 @@
 #include "harness/coeffs/documents.hpp"
 
 #include "harness/coeffs/kernel_run.hpp"
-#include "harness/support/lists.hpp"
+#include "kernels/support/lists.hpp"
 
 // The library writes a number that is not finite as null.
 
@@ -116,7 +116,7 @@ Json ranking_fields(const Ranking& ranking, const Sample& sample) {
   std::vector<const Standing*> best;
   std::vector<const Standing*> cheapest;
   for (const Precision dtype : ranking.dtypes()) {
-    std::ranges::copy(ranking.best_at_each_step_count(dtype), std::back_inserter(best));
+    append(best, ranking.best_at_each_step_count(dtype));
     if (const Standing* one = ranking.cheapest_within_limit(dtype)) cheapest.push_back(one);
   }
   Json body = ranking_body(ranking, sample);

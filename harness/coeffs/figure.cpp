@@ -2,7 +2,6 @@
 
 #include <array>
 #include <cmath>
-#include <numeric>
 #include <utility>
 
 #include <fmt/format.h>
@@ -10,7 +9,7 @@
 #include "harness/coeffs/figure_data.hpp"
 #include "harness/coeffs/svg.hpp"
 #include "harness/support/format.hpp"
-#include "harness/support/lists.hpp"
+#include "kernels/support/lists.hpp"
 #include "kernels/support/text.hpp"
 #include "reference/schedule_analysis.hpp"
 

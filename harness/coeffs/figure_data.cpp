@@ -6,7 +6,7 @@
 #include <fmt/core.h>
 
 #include "harness/measure/statistics.hpp"
-#include "harness/support/lists.hpp"
+#include "kernels/support/lists.hpp"
 
 namespace muonbench::coeffs {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "harness/coeffs/optimise.hpp"
 #include "harness/inputs/models/routing.hpp"
-#include "harness/support/lists.hpp"
 #include "kernels/support/errors.hpp"
+#include "kernels/support/lists.hpp"
 #include "kernels/support/text.hpp"
 
 namespace muonbench::coeffs {
@@ -21,11 +21,9 @@ double reach_of(const Case& choice, const Sample& sample) {
 // The sample is in order of kind and depth, so each fold has other layers of every kind.
 std::vector<const SampledMatrix*> matrices_outside(const Sample& sample, std::size_t fold,
                                                    std::size_t folds) {
-  std::vector<const SampledMatrix*> matrices;
-  for (std::size_t i = 0; i < sample.matrices.size(); ++i) {
-    if (folds == 0 || i % folds != fold) matrices.push_back(&sample.matrices[i]);
-  }
-  return matrices;
+  return pointers_to(sample.matrices, [&](const SampledMatrix& matrix) {
+    return folds == 0 || (&matrix - sample.matrices.data()) % folds != fold;
+  });
 }
 
 std::string worst_kind(const Standing& standing, const Sample& sample) {

@@ -3,8 +3,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "harness/measure/statistics.hpp"
-#include "harness/support/lists.hpp"
+#include "kernels/support/lists.hpp"
 
 namespace muonbench::coeffs {
 namespace {

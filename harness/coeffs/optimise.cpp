@@ -256,8 +256,8 @@ Schedule optimise(const FitProblem& problem) {
   for (std::size_t i = 0; i < starts; ++i) points[starts + i] = search.improve(points[i]);
   throw_if_interrupted();
 
-  std::vector<Schedule> found;
-  for (const Point& x : points) found.push_back(search.schedule_at(search.made_positive(x), 1));
+  const auto found = mapped(
+      points, [&](const Point& x) { return search.schedule_at(search.made_positive(x), 1); });
   Schedule best =
       std::ranges::min(found, {}, [&](const Schedule& one) { return search.error_of(one); });
   best = problem.is_single ? Schedule{best.front()} : search.centred(best);

@@ -1,9 +1,8 @@
-#include "harness/coeffs/plot.hpp"
-
 #include <cmath>
 
 #include <fmt/core.h>
 
+#include "harness/coeffs/figure.hpp"
 #include "harness/coeffs/svg.hpp"
 
 namespace muonbench::coeffs {

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "harness/support/interrupt.hpp"
-#include "harness/support/lists.hpp"
+#include "kernels/support/lists.hpp"
 
 namespace muonbench::coeffs {
 namespace {
@@ -82,9 +82,9 @@ std::vector<const Standing*> Ranking::best_at_each_step_count(Precision dtype) c
 
 const Standing* Ranking::cheapest_within_limit(Precision dtype) const {
   if (!rules.max_polar_error) return nullptr;
-  std::vector<const Standing*> within = proven_in(dtype);
-  std::erase_if(within,
-                [&](const Standing* s) { return s->worst_polar_error() > rules.max_polar_error; });
+  const auto within = filtered(proven_in(dtype), [&](const Standing* s) {
+    return !(s->worst_polar_error() > rules.max_polar_error);
+  });
   return within.empty() ? nullptr : std::ranges::min(within, {}, cost_then_error);
 }
 

@@ -5,7 +5,7 @@
 #include "harness/coeffs/kernel_run.hpp"
 #include "harness/coeffs/text.hpp"
 #include "harness/support/format.hpp"
-#include "harness/support/lists.hpp"
+#include "kernels/support/lists.hpp"
 #include "kernels/support/text.hpp"
 
 namespace muonbench::coeffs {

@@ -8,7 +8,7 @@
 #include "harness/coeffs/kernel_run.hpp"
 #include "harness/support/host_memory.hpp"
 #include "harness/support/interrupt.hpp"
-#include "harness/support/lists.hpp"
+#include "kernels/support/lists.hpp"
 #include "kernels/support/text.hpp"
 #include "reference/normalisation.hpp"
 #include "reference/spectrum.hpp"

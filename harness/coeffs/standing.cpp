@@ -8,7 +8,7 @@
 #include "harness/coeffs/unfused_device.hpp"
 #include "harness/measure/statistics.hpp"
 #include "harness/support/interrupt.hpp"
-#include "harness/support/lists.hpp"
+#include "kernels/support/lists.hpp"
 #include "kernels/support/text.hpp"
 #include "reference/matrix_truth.hpp"
 #include "reference/schedule_analysis.hpp"

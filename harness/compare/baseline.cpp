@@ -5,10 +5,9 @@
 #include <fmt/core.h>
 
 #include "harness/compare/accuracy_change.hpp"
-#include "harness/compare/paired_change.hpp"
-#include "harness/report/hardware.hpp"
+#include "harness/compare/time_change.hpp"
+#include "harness/report/context.hpp"
 #include "kernels/support/errors.hpp"
-#include "kernels/support/text.hpp"
 
 namespace muonbench {
 namespace {
@@ -178,11 +177,10 @@ Compared Baseline::compare(const ReportRow& row) {
 }
 
 std::vector<std::string> Baseline::missing() const {
-  std::vector<std::string> ids;
-  for (const ReportRow& row : report_.rows) {
-    if (!is_other_hardware_ && !seen_.contains(row.id) && row.has_run()) ids.push_back(row.id);
-  }
-  return ids;
+  const auto is_missing = [&](const ReportRow& row) {
+    return !is_other_hardware_ && !seen_.contains(row.id) && row.has_run();
+  };
+  return mapped(pointers_to(report_.rows, is_missing), &ReportRow::id);
 }
 
 }  // namespace muonbench

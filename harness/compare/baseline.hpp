@@ -3,6 +3,8 @@
 #include <map>
 #include <set>
 
+#include <boost/core/noncopyable.hpp>
+
 #include "harness/compare/time_change.hpp"
 #include "harness/report/saved_report.hpp"
 
@@ -23,14 +25,12 @@ struct Compared : Comparison {
 
 /// What the rows of a report are held against, one at a time: a saved report, or in a paired gate
 /// the `against` of each row.
-class Baseline {
+class Baseline : boost::noncopyable {
  public:
   Baseline(const std::filesystem::path& path, const GateRules& rules);
   /// For a paired gate against the implementation of this name.
   Baseline(const GateRules& rules, std::string name)
       : name_(std::move(name)), rules_(rules), is_paired_(true) {}
-  Baseline(const Baseline&) = delete;
-  Baseline& operator=(const Baseline&) = delete;
   ~Baseline() = default;
 
   /// Describes itself in the new report's context, and returns what the user should know.

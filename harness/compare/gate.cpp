@@ -82,10 +82,8 @@ void Gate::measure_suspects(const std::vector<Case>& cases, const Measure& measu
     // The longer a doubt lasts, the further apart the tries, so that a busy spell can end.
     wait_until(since_last, std::min(retry, 4));
     since_last = {};
-    std::vector<Case> again;
-    std::ranges::copy_if(cases, std::back_inserter(again),
-                         [&](const Case& c) { return suspects_.contains(c.id); });
-    measure(again, [&](const ReportRow& row) { reconsider(row, keep); });
+    measure(filtered(cases, [&](const Case& c) { return suspects_.contains(c.id); }),
+            [&](const ReportRow& row) { reconsider(row, keep); });
   }
   release_suspects(keep);
 }

@@ -1,11 +1,10 @@
-#include "harness/compare/paired_change.hpp"
-
 #include <cmath>
 #include <numeric>
 
 #include <boost/math/distributions/students_t.hpp>
 #include <boost/math/statistics/univariate_statistics.hpp>
 
+#include "harness/compare/time_change.hpp"
 #include "harness/measure/paired_sampler.hpp"
 #include "harness/measure/statistics.hpp"
 

@@ -45,4 +45,8 @@ struct TimeChange {
 /// Each side needs at least one sample, and all must be positive.
 TimeChange compare_times(const Timings& base, const Timings& now, const TimeRules& rules);
 
+/// Of samples that a PairedSampler took. There must be at least one pair.
+TimeChange compare_pairs(const std::vector<double>& old_ms, const std::vector<double>& new_ms,
+                         const TimeRules& rules);
+
 }  // namespace muonbench

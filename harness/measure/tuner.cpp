@@ -48,14 +48,15 @@ ProductPlan usual_plan(Device& device, const Product& product, std::optional<Pro
 /// Times the ways to run one product, and checks the winner.
 class Race {
  public:
-  Race(Device& device, const Product& product) : device_(&device), product_(product) {}
-
-  void enter(const ProductImplementation& implementation) {
-    if (!implementation.why_unsupported(product_).empty()) return;
-    guarded(implementation.name, [&] {
-      for (const ProductPlan& plan : implementation.candidates(product_))
-        entries_.push_back({plan});
-    });
+  /// The first implementation has none to fall back on. The case's checked run judges it.
+  Race(Device& device, const Product& product, const ProductTable& entrants)
+      : device_(&device), product_(product), last_resort_(entrants.front().name) {
+    for (const ProductImplementation& row : entrants) {
+      if (!row.why_unsupported(product).empty()) continue;
+      guarded(row.name, [&] {
+        for (const ProductPlan& plan : row.candidates(product)) entries_.push_back({plan});
+      });
+    }
   }
 
   Tuner::Choice winner() && {
@@ -94,11 +95,8 @@ class Race {
     std::ranges::stable_sort(entries_, {}, &Entry::seconds);
   }
 
-  // The first implementation has none to fall back on. The case's checked run judges it.
-  [[nodiscard]] bool is_last_resort(Products name) const { return name == last_resort_; }
-
   bool is_sound(const ProductPlan& plan) {
-    if (is_last_resort(plan.products)) return true;
+    if (plan.products == last_resort_) return true;
     product_.plan = plan;
     guarded(plan.products, [&] {
       const std::string finding = run_and_check(*device_, product_);
@@ -108,12 +106,11 @@ class Race {
   }
 
   void guarded(Products name, const Work& work) {
-    if (!last_resort_) last_resort_ = name;
     if (rejected_.contains(name)) return;
     try {
       work();
     } catch (const DeviceError& error) {
-      if (is_last_resort(name)) throw;
+      if (name == last_resort_) throw;
       reject(name, error.what());
     }
   }
@@ -129,27 +126,17 @@ class Race {
   Device* device_;
   Product product_;
   std::vector<Entry> entries_;
-  std::optional<Products> last_resort_;
+  Products last_resort_;
   std::set<Products> rejected_;
   std::string rejection_;
 };
-
-Tuner::Choice race(Device& device, const Product& product, std::optional<Products> wanted) {
-  Race race(device, product);
-  if (wanted) {
-    race.enter(wanted_for(device, product, *wanted));
-  } else {
-    for (const ProductImplementation& row : device.product_table()) race.enter(row);
-  }
-  return std::move(race).winner();
-}
 
 }  // namespace
 
 Tuning Tuner::plan_for(Device& device, const Case& c, const Input& input, bool measure) {
   const NewtonSchulzSpec spec = c.partition.local(c.newton_schulz());
-  Tuning tuning{grouping_for(device.info(), spec, c.settings->workspace_budget(),
-                             c.is_matrix_optimizer() ? c.hyperparameters() : Hyperparameters{})};
+  Tuning tuning{
+      grouping_for(device.info(), spec, c.settings->workspace_budget(), c.hyperparameters())};
   Plan& plan = tuning.plan;
   const BuiltinSubject scratch(
       device, with_shape(c, {plan.group, spec.shape.rows, spec.shape.cols}), input, plan);
@@ -167,7 +154,9 @@ Tuning Tuner::plan_for(Device& device, const Case& c, const Input& input, bool m
   for (auto& [role, product] : examples) {
     if (measure) {
       const std::string key = key_of(c, device.info(), product);
-      if (!choices_.contains(key)) choices_.emplace(key, race(device, product, wanted));
+      const ProductTable entrants =
+          wanted ? ProductTable{wanted_for(device, product, *wanted)} : device.product_table();
+      if (!choices_.contains(key)) choices_.emplace(key, Race(device, product, entrants).winner());
       const Choice& choice = choices_.at(key);
       plan.of(role) = choice.plan;
       if (tuning.rejection.empty()) tuning.rejection = choice.rejection;

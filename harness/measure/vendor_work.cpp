@@ -16,7 +16,7 @@ namespace {
 std::shared_ptr<GuardedArray> random_array(Device& device, Storage type, Index count) {
   static const std::vector<float> period = Distribution{}.generate({1, 1, 65'521}, 0);
   auto array = std::make_shared<GuardedArray>(device, type, count);
-  array->load({period.begin(), period.begin() + std::min(count, std::ssize(period))});
+  array->load(period);
   return array;
 }
 

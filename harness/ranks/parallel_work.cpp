@@ -20,15 +20,13 @@ class ParallelSubject final : public Subject {
                   const Input& input)
       : team_(&team), work_(team) {
     std::vector<Plan> plans;
-    for (const PlannedPart& part : parts) std::ranges::copy(part.plans, std::back_inserter(plans));
+    for (const PlannedPart& part : parts) append(plans, part.plans);
     order({Task::prepare});
     team.announce(parts.front().c.id);
     team.announce(message_of<Plan>(plans));
     work_.prepare([&]() -> Device& { return device; }, [&]() -> const Input& { return input; },
                   parts);
   }
-  ParallelSubject(const ParallelSubject&) = delete;
-  ParallelSubject& operator=(const ParallelSubject&) = delete;
   ~ParallelSubject() override {
     if (std::uncaught_exceptions() == 0) order({Task::release});
   }
@@ -81,9 +79,8 @@ void ParallelWork::prepare(const std::function<Device&()>& device,
     device_ = &device();
     link_ = std::make_unique<Link>(*device_, team_->collectives());
     subject_ = std::make_unique<BuiltinSubject>(*device_, input(), parts_, link_.get());
-    const bool is_host = device_->info().is_host;
     communication_.buffers = link_->is_staged() ? "staged" : "cuda_aware";
-    if (is_host) communication_.buffers = "host";
+    if (device_->info().is_host) communication_.buffers = "host";
   } catch (const OutOfDeviceMemory&) {
     trouble = out_of_memory;
   } catch (const std::bad_alloc&) {

@@ -36,8 +36,7 @@ std::string first_trouble(const std::vector<std::string>& outcomes) {
     if (theirs != outcomes.front()) {
       return fmt::format(
           "{}rank {} has different cases from rank 0; give every rank the same build, flags, files "
-          "and "
-          "kind of device",
+          "and kind of device",
           bad_input, rank);
     }
   }
@@ -86,8 +85,7 @@ bool Ranks::agree_on(const std::function<std::string()>& work) {
 
 void Ranks::describe(const Devices& devices, Json& context) const {
   if (!team_) return;
-  Json mine = Json::array();
-  for (const DeviceInfo& device : devices.opened()) mine.push_back(device_json(device));
+  const Json mine = mapped(devices.opened(), device_json);
   context["libraries"]["mpi"] = team_->place().library;
   for (const std::string& theirs : team_->collect(json_text(mine)))
     context["rank_devices"].push_back(Json::parse(theirs));

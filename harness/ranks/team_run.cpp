@@ -33,10 +33,8 @@ void measure_dealt(const std::vector<Case>& cases, Devices& devices, const RunOp
   const int ranks = team.place().ranks;
   std::set<int> busy;
   for (int rank = 1; rank < ranks; ++rank) {
-    std::vector<std::string> ids;
-    for (const Case& c : share_of(cases, rank, ranks)) ids.push_back(c.id);
     team.collectives().send(rank, message_of(Order{Task::measure_share}));
-    team.collectives().send(rank, join(ids, "\n"));
+    team.collectives().send(rank, join(mapped(share_of(cases, rank, ranks), &Case::id), "\n"));
     busy.insert(rank);
   }
   const auto take_rows = [&] {

@@ -10,7 +10,7 @@
 #include <omp.h>
 
 #include "harness/support/embedded.hpp"
-#include "harness/support/lists.hpp"
+#include "kernels/support/lists.hpp"
 
 namespace muonbench {
 namespace {

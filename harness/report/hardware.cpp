@@ -1,10 +1,9 @@
-#include "harness/report/hardware.hpp"
-
 #include <map>
 #include <set>
 
 #include <fmt/core.h>
 
+#include "harness/report/context.hpp"
 #include "harness/support/format.hpp"
 #include "kernels/support/text.hpp"
 

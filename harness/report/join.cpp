@@ -4,7 +4,7 @@
 #include <boost/algorithm/string/trim_all.hpp>
 #include <fmt/core.h>
 
-#include "harness/report/hardware.hpp"
+#include "harness/report/context.hpp"
 #include "harness/report/saved_report.hpp"
 #include "harness/support/format.hpp"
 #include "kernels/support/text.hpp"
@@ -41,7 +41,7 @@ std::vector<SavedReport> by_machine(SavedReport report) {
 template <class Item>
 void add_new_items(std::vector<Item>& list, const std::vector<Item>& items) {
   for (const Item& item : items) {
-    if (std::ranges::find(list, item) == list.end()) list.push_back(item);
+    if (!is_among(list, item)) list.push_back(item);
   }
 }
 

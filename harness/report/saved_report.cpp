@@ -139,10 +139,4 @@ SavedReport SavedReport::load(const std::filesystem::path& path) {
   return in_context(path.string(), [&] { return read_report(file); });
 }
 
-void SavedReport::write_to(ReportWriter& writer) const {
-  writer.begin(context);
-  for (const ReportRow& row : rows) writer.add(row);
-  writer.finish(ending);
-}
-
 }  // namespace muonbench

@@ -14,7 +14,6 @@ struct SavedReport {
   /// Whole or partial, and from standard input for "-". Refuses one that is damaged, or in which an
   /// id is repeated.
   static SavedReport load(const std::filesystem::path& path);
-  void write_to(ReportWriter& writer) const;
 };
 
 /// Several reports as one. Where they come from different hardware, the context lists `machines`,

@@ -23,22 +23,15 @@ std::unique_ptr<Subject> Bench::subject_for(const std::vector<PlannedPart>& part
                          job->warmup_steps > 0 || job->cosine_to || job->total_steps)) {
     throw Unsupported(
         "an --impl cannot be run with gradient accumulation, clipping or a learning-rate schedule; "
-        "turn those "
-        "off, or save its trajectory for verify");
+        "turn those off, or save its trajectory for verify");
   }
-  std::vector<SubjectMaker> makers;
-  makers.reserve(parts.size());
-  for (const PlannedPart& part : parts) {
+  const auto maker_of = [&](const PlannedPart& part) -> SubjectMaker {
     TimedCheck& check = checks.try_emplace(&part, part.c, input).first->second;
-    makers.emplace_back(
-        [this, &part, &input, &check] { return foreign_subject(part.c, input, check); });
-  }
-  return summed_subject(std::move(makers), true);
-}
-
-std::unique_ptr<Subject> Bench::foreign_subject(const Case& c, const Input& input,
-                                                TimedCheck& check) {
-  return worker_subject(worker_for(*c.implementation), device(c), c, input, check);
+    return [this, &own = part.c, &input, &check] {
+      return worker_subject(worker_for(*own.implementation), device(own), own, input, check);
+    };
+  };
+  return summed_subject(mapped(parts, maker_of), true);
 }
 
 Worker& Bench::worker_for(const Implementation& implementation) {

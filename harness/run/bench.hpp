@@ -62,8 +62,6 @@ class Bench {
   double ceiling_for(const Case& c);
 
  private:
-  std::unique_ptr<Subject> foreign_subject(const Case& c, const Input& input, TimedCheck& check);
-
   Devices* devices_;
   RunOptions options_;
   Tuner tuner_;

@@ -52,7 +52,7 @@ Cost device_cost(const Case& c, const DeviceInfo& device) {
   const double square = real(spec.side()) * real(spec.side());
   if (square * real(spec.shape.batch) > 1e15)
     return {cost.each, square * real(spec.shape.batch) * fp32};
-  const Hyperparameters h = c.is_matrix_optimizer() ? c.hyperparameters() : Hyperparameters{};
+  const Hyperparameters h = c.hyperparameters();
   const Plan plan = grouping_for(device, spec, c.settings->workspace_budget(), h);
   cost.scratch =
       real(c.is_matrix_optimizer()

@@ -1,6 +1,6 @@
 #include "harness/run/resume.hpp"
 
-#include "harness/report/hardware.hpp"
+#include "harness/report/context.hpp"
 #include "harness/support/data_files.hpp"
 #include "harness/support/format.hpp"
 #include "kernels/support/errors.hpp"
@@ -119,8 +119,7 @@ Resumed resume(const std::vector<fs::path>& files, const fs::path& json, const R
     row.comparison = {};
     resumed.rows.push_back(std::move(row));
   }
-  std::ranges::copy_if(cases, std::back_inserter(resumed.cases_left),
-                       [&](const Case& c) { return !finished.contains(c.id); });
+  resumed.cases_left = filtered(cases, [&](const Case& c) { return !finished.contains(c.id); });
   notify(fmt::format("resuming {}: {} of {} cases are done", earlier->source.string(),
                      finished.size(), cases.size()));
   if (const std::string flags = flags_of(earlier->report.context); flags != flags_of(context))

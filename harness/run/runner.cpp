@@ -90,9 +90,8 @@ void run_timing_batch(const std::vector<Cases>& races, Bench& bench, LoadedInput
       any = time_round(races[i], trials[i], observer) || any;
   }
   for (std::vector<Trial>& race : trials) {
-    std::vector<Result> results;
-    results.reserve(race.size());
-    for (Trial& trial : race) results.push_back(std::move(trial).finish());
+    std::vector<Result> results =
+        mapped(race, [](Trial& trial) { return std::move(trial).finish(); });
     set_time_ratios(results);
     for (Result& result : results) {
       ratios.set(result);

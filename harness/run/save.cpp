@@ -23,8 +23,7 @@ SavedFiles save_case(const std::filesystem::path& folder, const Case& c, const I
   if (input.gradients.empty()) return saved;
 
   std::vector<float> grads;
-  for (const std::vector<float>& gradient : input.gradients)
-    std::ranges::copy(stretch_of(gradient, 0, c.shape().elements()), std::back_inserter(grads));
+  for (const auto& step : input.gradients) append(grads, stretch_of(step, 0, c.shape().elements()));
   dims.insert(dims.begin(), std::ssize(input.gradients));
   saved.grads = stem + ".grads.npy";
   write_npy(saved.grads, dims, grads);

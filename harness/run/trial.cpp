@@ -77,12 +77,10 @@ void Trial::guarded(const Work& work) {
 }
 
 std::unique_ptr<Subject> Trial::make_subject() {
-  std::vector<SubjectMaker> makers;
-  makers.reserve(groups_.size());
-  for (const std::vector<PlannedPart>& parts : groups_)
-    makers.emplace_back(
-        [this, &parts] { return bench_->subject_for(parts, loaded_->input(), checks_); });
-  return summed_subject(std::move(makers), false);
+  const auto maker_of = [this](const std::vector<PlannedPart>& parts) -> SubjectMaker {
+    return [this, &parts] { return bench_->subject_for(parts, loaded_->input(), checks_); };
+  };
+  return summed_subject(mapped(groups_, maker_of), false);
 }
 
 std::string Trial::split_to_fit() {
@@ -98,11 +96,8 @@ std::string Trial::split_to_fit() {
     const MemoryNeed one = memory_need(parts, device.info(), keeps_outputs);
     need = {std::max(need.device_bytes, one.device_bytes),
             std::max(need.host_bytes, one.host_bytes)};
-    groups_.emplace_back();
-    for (const Case& part : parts) {
-      groups_.back().push_back({part});
-      result_.parts.push_back({part});
-    }
+    groups_.push_back(mapped(parts, [](const Case& part) { return PlannedPart{part}; }));
+    for (const Case& part : parts) result_.parts.push_back({part});
   }
   result_.groups = groups_.size();
   if (groups_.size() > 1) {
@@ -248,7 +243,7 @@ void Trial::probe(Subject& subject) {
 
 void Trial::note_round(Subject& subject, bool is_first) {
   Communication communication = subject.communication();
-  std::ranges::copy(result_.communication.shares, std::back_inserter(communication.shares));
+  append(communication.shares, result_.communication.shares);
   result_.communication = std::move(communication);
   if (is_first) probe(subject);
 }
@@ -314,8 +309,7 @@ void Trial::keep_times(const std::vector<double>& samples_ms) {
   if (is_noisy(samples_ms) && !bench_->options().against) {
     verdict.warn("noisy",
                  "the median time is uncertain by more than 2%; use an idle machine, or raise "
-                 "--min-time and "
-                 "--max-time");
+                 "--min-time and --max-time");
   }
   if (case_->implementation->is_ours()) return;
   Index checked = std::numeric_limits<Index>::max();

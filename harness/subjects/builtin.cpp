@@ -108,7 +108,7 @@ void BuiltinSubject::finish_call(Device& device, const Watcher& watcher,
 }
 
 void BuiltinSubject::call(Device& device) const {
-  for (int i = 0; step_ && i < micro_batches(); ++i) step_->add_micro_batch(device);
+  for (int i = 0; i < micro_batches(); ++i) add_micro_batch(device);
   finish_call(device);
 }
 
@@ -123,10 +123,8 @@ void BuiltinSubject::record() {
   if (recorded_finish_) return;
   // A GPU's libraries set themselves up on a first run, which capture forbids.
   if (!has_run_ && !device_->info().is_host) call(*device_);
-  if (step_ && micro_batches() > 1)
-    recorded_micro_batch_ = device_->record([this] {
-      if (step_) step_->add_micro_batch(*device_);
-    });
+  if (micro_batches() > 1)
+    recorded_micro_batch_ = device_->record([this] { add_micro_batch(*device_); });
   recorded_finish_ = [this] { finish_call(*device_); };
   if (shards_.empty())
     recorded_finish_ = device_->record(recorded_finish_);  // no graph can hold MPI's calls
@@ -164,14 +162,11 @@ std::vector<Outputs> BuiltinSubject::run_checked() {
   const auto keep_last = [&](std::span<const MatrixBatch::Member> members, const View& results) {
     if (steps_left == 0) scatter(*device_, members, results, orthogonal);
   };
-  std::vector<Outputs> all = run_case(
-      [this] {
-        if (step_) step_->add_micro_batch(*device_);
-      },
-      [&] {
-        --steps_left;
-        finish_call(*device_, check, after_step_, keep_last);
-      });
+  const auto finish = [&] {
+    --steps_left;
+    finish_call(*device_, check, after_step_, keep_last);
+  };
+  std::vector<Outputs> all = run_case([this] { add_micro_batch(*device_); }, finish);
   for (std::size_t i = 0; i < all.size(); ++i) {
     if (all[i].fault.empty()) all[i].fault = findings[i];
     all[i].last_orthogonal = std::move(orthogonal[i]);
@@ -228,7 +223,7 @@ std::vector<double> BuiltinSubject::time_parts() {
 
 std::vector<Bytes> BuiltinSubject::memory() const {
   std::vector<Bytes> all;
-  for (const Operands& part : operands_) std::ranges::copy(part.memory(), std::back_inserter(all));
+  for (const Operands& part : operands_) append(all, part.memory());
   return all;
 }
 

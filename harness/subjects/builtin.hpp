@@ -42,6 +42,9 @@ class BuiltinSubject final : public Subject {
 
  private:
   [[nodiscard]] int micro_batches() const { return parts_.front().c.input->micro_batches; }
+  void add_micro_batch(Device& device) const {
+    if (step_) step_->add_micro_batch(device);
+  }
   /// A call but for its micro-batches.
   void finish_call(Device& device, const Watcher& watcher = {}, const StepCallback& after_step = {},
                    const OrthogonalCallback& observe = {}) const;

@@ -25,9 +25,7 @@ constexpr int no_socket = 0;
 // In a process group of its own, so that Ctrl-C reaches us alone. It gets `descriptors` as its 3, 4
 // and so on. Returns an errno.
 int spawn(pid_t& pid, std::vector<std::string> command, const std::vector<int>& descriptors) {
-  std::vector<char*> arguments;
-  arguments.reserve(command.size() + 1);
-  for (std::string& word : command) arguments.push_back(word.data());
+  std::vector<char*> arguments = mapped(command, [](std::string& word) { return word.data(); });
   arguments.push_back(nullptr);
 
   posix_spawn_file_actions_t actions;

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include <boost/core/noncopyable.hpp>
 #include <sys/types.h>
 
 #include "harness/support/stopwatch.hpp"
@@ -13,15 +14,13 @@ namespace muonbench {
 /// A program that we talk to over a socket. Its standard output goes to our standard error. It and
 /// its process group are killed with this object, or with this process however that ends.
 /// Reads and writes throw std::runtime_error, with the cause, if it ends or overstays its time.
-class ChildProcess {
+class ChildProcess : boost::noncopyable {
  public:
   // The child's descriptors.
   static constexpr int channel = 3;
   static constexpr int marks = 4;
 
   ChildProcess(const std::vector<std::string>& command, double timeout_seconds);
-  ChildProcess(const ChildProcess&) = delete;
-  ChildProcess& operator=(const ChildProcess&) = delete;
   ~ChildProcess();
 
   /// Lets it run, and starts the time-out afresh.
@@ -38,13 +37,11 @@ class ChildProcess {
 
  private:
   /// A pipe or a pair of sockets.
-  struct Ends {
+  struct Ends : private boost::noncopyable {
     int ours = -1;
     int theirs = -1;
 
     explicit Ends(int socket_type);
-    Ends(const Ends&) = delete;
-    Ends& operator=(const Ends&) = delete;
     ~Ends();
   };
 

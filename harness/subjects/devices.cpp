@@ -35,6 +35,12 @@ DeviceChoice Devices::resolve(const DeviceChoice& choice) {
   }
 }
 
+void Devices::resolve_all(std::vector<Sweep>& sweeps) {
+  for (Sweep& sweep : sweeps) {
+    for (DeviceChoice& choice : sweep.devices) choice = resolve(choice);
+  }
+}
+
 Device& Devices::get(const DeviceChoice& choice) {
   if (!devices_.contains(choice.name())) adopt(choice, open_device(choice));
   return *devices_.at(choice.name());
@@ -45,10 +51,7 @@ void Devices::adopt(const DeviceChoice& choice, std::unique_ptr<Device> device) 
 }
 
 std::vector<DeviceInfo> Devices::opened() const {
-  std::vector<DeviceInfo> infos;
-  infos.reserve(devices_.size());
-  for (const auto& [name, device] : devices_) infos.push_back(device->info());
-  return infos;
+  return mapped(devices_, [](const auto& named) { return named.second->info(); });
 }
 
 }  // namespace muonbench

@@ -4,7 +4,7 @@
 #include <memory>
 #include <optional>
 
-#include "harness/sweep/axis_values.hpp"
+#include "harness/sweep/sweep.hpp"
 #include "kernels/device.hpp"
 
 namespace muonbench {
@@ -17,6 +17,7 @@ class Devices {
  public:
   /// Opens the device and names it: `auto` becomes the first GPU, or else the CPU.
   DeviceChoice resolve(const DeviceChoice& choice);
+  void resolve_all(std::vector<Sweep>& sweeps);
   Device& get(const DeviceChoice& choice);
   /// Makes `cuda` mean the GPU of this process's turn on its machine, and not the first.
   void take_gpu_in_turn(int turn) { turn_ = turn; }

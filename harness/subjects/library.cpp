@@ -1,7 +1,6 @@
-#include "harness/subjects/library.hpp"
-
 #include <omp.h>
 
+#include "harness/subjects/requests.hpp"
 #include "harness/sweep/impl_settings.hpp"
 #include "kernels/support/errors.hpp"
 
@@ -21,19 +20,15 @@ void check_library(const Implementation& implementation, const WorkerOptions& op
 
 json library_case(const Case& c) {
   const NewtonSchulzSpec spec = c.orthogonalises() ? c.newton_schulz() : NewtonSchulzSpec{};
-  json coefficients = json::array();
-  for (const Coefficients& step : spec.schedule) {
-    for (const double value : {step.a, step.b, step.c}) coefficients.push_back(value);
-  }
-  const Hyperparameters h = c.is_optimizer() ? c.hyperparameters() : Hyperparameters{};
+  std::vector<double> coefficients;
+  for (const auto& row : spec.schedule) append(coefficients, std::array{row.a, row.b, row.c});
+  const Hyperparameters h = c.hyperparameters();
   const Storage state_type = c.is_optimizer() ? c.optimizer_job().state_type : Storage::fp32;
   json state = json::array();
   for (const StateArray& array : c.state())
     state.push_back({{"storage", array.type(state_type)}, {"count", c.state_elements(array)}});
 
-  json blocks = json::array();
-  for (const auto& [size, scale, transpose] : impl_blocks(c))
-    blocks.push_back({{"size", size}, {"scale", scale}, {"transpose", transpose ? 1 : 0}});
+  const ImplBlocks blocks = impl_blocks(c);
 
   const json task{{"kernel", c.kernel_name()},
                   {"device", c.device.kind},
@@ -63,6 +58,7 @@ json library_case(const Case& c) {
                   {"momentum_form", name_of(momentum_form_names, h.momentum_form)},
                   {"decay", name_of(decay_names, h.decay)},
                   {"blocks", blocks},
+                  {"block_count", blocks.size()},
                   {"block_groups", block_groups(c)},
                   {"weights", name_of(weights_names, h.weights)},
                   {"param_dtype", name_of(storage_names, c.element_type())},
@@ -72,7 +68,9 @@ json library_case(const Case& c) {
                   {"scale_rows", h.scale_rows ? 1 : 0},
                   {"renormalize", h.renormalize ? 1 : 0},
                   {"lanes", name_of(lanes_names, h.lanes)},
-                  {"variance_eps_mode", name_of(eps_mode_names, h.eps_mode)}};
+                  {"variance_eps_mode", name_of(eps_mode_names, h.eps_mode)},
+                  {"variance_beta", h.beta2},
+                  {"variance_eps", h.eps}};
   return {{"task", task},
           {"beyond_version_1", beyond_version_1(c)},
           {"storage", c.element_type()},

@@ -20,59 +20,30 @@ void check(int status, const std::string& message) {
                                              : message);
 }
 
-std::vector<muonbench_block> blocks_from(const json& task) {
-  std::vector<muonbench_block> blocks;
-  for (const json& block : task.at("blocks"))
-    blocks.push_back({block.at("size"), block.at("scale"), block.at("transpose")});
-  return blocks;
+template <class Number>
+void read_field(const json& value, Number& field) {
+  value.get_to(field);
+}
+void read_field(const json& value, const char*& field) {
+  field = value.get_ref<const std::string&>().c_str();
 }
 
-muonbench_case task_from(const json& task, const std::vector<double>& coefficients,
-                         const std::vector<muonbench_block>& blocks) {
-  const auto word = [&](const char* name) {
-    return task.at(name).get_ref<const std::string&>().c_str();
-  };
-  return {.kernel = word("kernel"),
-          .device = word("device"),
-          .ordinal = task.at("ordinal"),
-          .threads = task.at("threads"),
-          .dtype = word("dtype"),
-          .batch = task.at("batch"),
-          .rows = task.at("rows"),
-          .cols = task.at("cols"),
-          .steps = task.at("steps"),
-          .transpose = task.at("transpose"),
-          .coefficients = coefficients.data(),
-          .variant = word("variant"),
-          .normalize = word("normalize"),
-          .eps_mode = word("eps_mode"),
-          .eps = task.at("eps"),
-          .norm_factor = task.at("norm_factor"),
-          .state_dtype = word("state_dtype"),
-          .lr = task.at("lr"),
-          .beta1 = task.at("beta1"),
-          .beta2 = task.at("beta2"),
-          .adam_eps = task.at("adam_eps"),
-          .weight_decay = task.at("weight_decay"),
-          .momentum = task.at("momentum"),
-          .scale = task.at("scale"),
-          .nesterov = task.at("nesterov"),
-          .momentum_form = word("momentum_form"),
-          .decay = word("decay"),
-          .blocks = blocks.data(),
-          .block_count = std::ssize(blocks),
-          .block_groups = task.at("block_groups"),
-          .weights = word("weights"),
-          .param_dtype = word("param_dtype"),
-          .nesterov_form = word("nesterov_form"),
-          .restarts = word("restarts"),
-          .scale_decay = task.at("scale_decay"),
-          .scale_rows = task.at("scale_rows"),
-          .renormalize = task.at("renormalize"),
-          .lanes = word("lanes"),
-          .variance_eps_mode = word("variance_eps_mode"),
-          .variance_beta = task.at("beta2"),
-          .variance_eps = task.at("adam_eps")};
+muonbench_block block_from(const json& block) {
+  return {block.at(0), block.at(1), block.at(2).get<bool>()};
+}
+
+// All but its lists. Its words point into `task`.
+muonbench_case task_from(const json& task) {
+  muonbench_case all{};
+#define READ(name) read_field(task.at(#name), all.name);
+  NLOHMANN_JSON_PASTE(READ, kernel, device, ordinal, threads, dtype, batch, rows, cols, steps,
+                      transpose, variant, normalize, eps_mode, eps, norm_factor, state_dtype, lr,
+                      beta1, beta2, adam_eps, weight_decay, momentum, scale, nesterov,
+                      momentum_form, decay, block_count, block_groups, weights, param_dtype,
+                      nesterov_form, restarts, scale_decay, scale_rows, renormalize, lanes,
+                      variance_eps_mode, variance_beta, variance_eps)
+#undef READ
+  return all;
 }
 
 }  // namespace
@@ -100,10 +71,12 @@ LibraryCase::LibraryCase(const Library& library, Devices& devices, json request)
     : library_(&library),
       request_(std::move(request)),
       coefficients_(request_.at("task").at("coefficients").get<std::vector<double>>()),
-      blocks_(blocks_from(request_.at("task"))),
-      task_(task_from(request_.at("task"), coefficients_, blocks_)),
+      blocks_(mapped(request_.at("task").at("blocks"), block_from)),
+      task_(task_from(request_.at("task"))),
       device_(&devices.get({task_.device, task_.ordinal})),
       host_(&devices.get({"cpu"})) {
+  task_.coefficients = coefficients_.data();
+  task_.blocks = blocks_.data();
   if (const std::string news = request_.at("beyond_version_1");
       library.version() == 1 && !news.empty()) {
     throw Unsupported(fmt::format(
@@ -178,9 +151,7 @@ bool LibraryCase::wrote_outside() const {
 
 double LibraryCase::time_yardstick(Cache cache) {
   if (yardstick_) return yardstick_->time();
-  std::vector<Bytes> memory;
-  for (const GuardedArray& array : arrays_) memory.push_back(array.bytes());
-  return yardstick_.emplace(*device_, memory, cache).time();
+  return yardstick_.emplace(*device_, mapped(arrays_, &GuardedArray::bytes), cache).time();
 }
 
 }  // namespace muonbench

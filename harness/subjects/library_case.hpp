@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include <boost/core/noncopyable.hpp>
 #include <nlohmann/json.hpp>
 
 #include "harness/measure/vendor_work.hpp"
@@ -24,12 +25,10 @@ struct Library {
 };
 
 /// One case's arrays on their device, and the library's plan for it.
-class LibraryCase {
+class LibraryCase : boost::noncopyable {
  public:
   /// From what `library_case` gave. The library and the devices must outlive this.
   LibraryCase(const Library& library, Devices& devices, nlohmann::json request);
-  LibraryCase(const LibraryCase&) = delete;
-  LibraryCase& operator=(const LibraryCase&) = delete;
   ~LibraryCase();
 
   /// Goes back to an optimizer's first step.

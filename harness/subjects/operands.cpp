@@ -21,18 +21,7 @@ void GuardedArray::fill(std::uint8_t byte) const {
 }
 
 void GuardedArray::load(const std::vector<float>& period) const {
-  const Index length = std::min(std::ssize(period), count_);
-  if (type_ == Storage::fp32) {
-    device_->upload(data(), period.data(), length * bytes_of(type_));
-  } else {
-    const Buffer staged(*device_, length * bytes_of(Storage::fp32));
-    device_->upload(staged.data(), period.data(), staged.bytes());
-    device_->convert({.out = View::dense(data(), type_, {1, 1, length}),
-                      .in = staged.view(Storage::fp32, {1, 1, length})});
-  }
-  for (Index done = length; done < count_; done *= 2) {
-    device_->copy(at(done), data(), std::min(done, count_ - done) * bytes_of(type_));
-  }
+  upload_repeated(*device_, data(), type_, count_, period);
 }
 
 std::vector<float> GuardedArray::read() const {
@@ -43,11 +32,10 @@ std::vector<float> GuardedArray::read() const {
 
 bool GuardedArray::holds(const std::vector<float>& period) const {
   constexpr Index piece = 1 << 18;
-  std::vector<float> rounded;
-  if (type_ != Storage::fp32) {
-    for (const float value : period)
-      rounded.push_back(static_cast<float>(reference::format_of(type_).round(value)));
-  }
+  const auto round = [&](float x) {
+    return static_cast<float>(reference::format_of(type_).round(x));
+  };
+  const auto rounded = type_ == Storage::fp32 ? std::vector<float>() : mapped(period, round);
   const std::vector<float>& expected = rounded.empty() ? period : rounded;
   std::vector<float> found;
   for (Index first = 0; first < count_; first += std::ssize(found)) {
@@ -78,7 +66,6 @@ Operands::Operands(Device& device, const Case& c, const Input& input, const Shap
 }
 
 void Operands::reset() {
-  step_ = 0;
   if (!is_trajectory()) {
     source_.load(input_->values);
     return result_.fill(poison_byte);
@@ -89,6 +76,7 @@ void Operands::reset() {
 }
 
 UpdateTensors Operands::arrays() const {
+  const auto state = [&](std::size_t i) { return i < state_.size() ? state_[i].data() : nullptr; };
   return {.count = result_.count(),
           .type = result_.type(),
           .state_type = state_.empty() ? Storage::fp32 : state_.front().type(),

@@ -52,16 +52,11 @@ class Operands {
   [[nodiscard]] const GuardedArray& source() const { return source_; }
   /// The orthogonalised matrices, or the parameters.
   [[nodiscard]] const GuardedArray& result() const { return result_; }
-  [[nodiscard]] void* state(std::size_t i) const {
-    return i < state_.size() ? state_[i].data() : nullptr;
-  }
   [[nodiscard]] UpdateTensors arrays() const;
   [[nodiscard]] std::vector<Bytes> memory() const;
   [[nodiscard]] View matrices(const GuardedArray& array) const {
     return View::dense(array.data(), Storage::fp32, shape_);
   }
-  /// Counts the calls of a run, for a kernel that has no clock.
-  [[nodiscard]] std::int64_t next_step() { return ++step_; }
 
  private:
   void reset();
@@ -76,7 +71,6 @@ class Operands {
   GuardedArray source_;
   GuardedArray result_;
   std::vector<GuardedArray> state_;
-  std::int64_t step_ = 0;
 };
 
 std::vector<Outputs> run_together(std::span<Operands> parts, const Work& call);

@@ -1,7 +1,6 @@
-#include "harness/subjects/python.hpp"
-
 #include <numeric>
 
+#include "harness/subjects/requests.hpp"
 #include "harness/sweep/impl_settings.hpp"
 #include "kernels/support/errors.hpp"
 
@@ -15,9 +14,8 @@ json arguments_of(const Case& c) {
   json arguments{{"kernel", c.kernel_name()}, {"precision", name_of(precision_names, c.dtype)}};
   if (c.orthogonalises()) {
     const NewtonSchulzSpec spec = c.newton_schulz();
-    json rows = json::array();
-    for (const Coefficients& step : spec.schedule) rows.push_back({step.a, step.b, step.c});
-    arguments.update({{"coefficients", rows},
+    const auto row_of = [](const Coefficients& step) { return json{step.a, step.b, step.c}; };
+    arguments.update({{"coefficients", mapped(spec.schedule, row_of)},
                       {"steps", c.steps()},
                       {"variant", name_of(variant_names, spec.variant)},
                       {"normalize", name_of(all_norms, c.norm())},

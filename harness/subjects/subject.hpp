@@ -2,6 +2,8 @@
 
 #include <span>
 
+#include <boost/core/noncopyable.hpp>
+
 #include "harness/sweep/settings.hpp"
 #include "harness/verify/verdict.hpp"
 
@@ -25,11 +27,8 @@ inline std::vector<Outputs> only(Outputs outputs) {
 
 /// Something that can compute one case and be timed: our kernel, or anyone else's.
 /// A call is one orthogonalisation of the whole batch, or one optimizer step.
-class Subject {
+class Subject : boost::noncopyable {
  public:
-  Subject() = default;
-  Subject(const Subject&) = delete;
-  Subject& operator=(const Subject&) = delete;
   virtual ~Subject() = default;
 
   /// The result of each part from the initial state, by the very path that is timed.

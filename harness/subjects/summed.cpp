@@ -8,8 +8,7 @@ namespace {
 class SummedSubject final : public Subject {
  public:
   SummedSubject(std::vector<SubjectMaker> makers, bool fit_together) : makers_(std::move(makers)) {
-    if (!fit_together) return;
-    for (const SubjectMaker& make : makers_) kept_.push_back(make());
+    if (fit_together) kept_ = mapped(makers_, [](const SubjectMaker& make) { return make(); });
   }
 
   std::vector<Outputs> compute() override { return collect(&Subject::compute); }

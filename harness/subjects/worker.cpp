@@ -27,14 +27,12 @@ std::vector<std::string> Worker::command() {
     return {"/proc/self/exe", std::string(library_worker_command), threads, implementation_.path};
   const PythonScripts& scripts = scripts_ ? *scripts_ : scripts_.emplace();
   std::vector<std::string> words{options_.interpreter, scripts.path_of("worker.py"), threads};
-  if (implementation_.kind == Implementation::Kind::peer) {
-    words.insert(words.end(), {scripts.path_of("peers.py"), implementation_.name});
-    return words;
-  }
-  words.push_back(implementation_.module.empty() ? implementation_.path.string()
-                                                 : implementation_.module);
-  words.push_back(implementation_.function);
-  std::ranges::copy(implementation_.arguments, std::back_inserter(words));
+  const Implementation& one = implementation_;
+  if (one.kind == Implementation::Kind::peer)
+    words.insert(words.end(), {scripts.path_of("peers.py"), one.name});
+  else
+    words.insert(words.end(), {one.module.empty() ? one.path.string() : one.module, one.function});
+  append(words, one.arguments);
   return words;
 }
 

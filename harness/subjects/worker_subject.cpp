@@ -4,8 +4,7 @@
 
 #include <sched.h>
 
-#include "harness/subjects/library.hpp"
-#include "harness/subjects/python.hpp"
+#include "harness/subjects/requests.hpp"
 
 namespace muonbench {
 namespace {
@@ -41,8 +40,6 @@ class WorkerSubject final : public Subject {
     version_ = answer.value("version", "");
     number_ = answer.at("case");
   }
-  WorkerSubject(const WorkerSubject&) = delete;
-  WorkerSubject& operator=(const WorkerSubject&) = delete;
 
   ~WorkerSubject() override {
     try {

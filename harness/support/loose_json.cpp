@@ -7,6 +7,7 @@
 
 #include "harness/support/text_file.hpp"
 #include "kernels/support/errors.hpp"
+#include "kernels/support/lists.hpp"
 #include "kernels/support/text.hpp"
 
 namespace muonbench {
@@ -43,12 +44,10 @@ std::string take_token(std::string_view& text) {
     text.remove_prefix(std::min(text.find('\n'), text.size()));
     return "";
   }
-  const auto* word =
-      std::ranges::find_if(python_words, [&](const auto& w) { return text.starts_with(w.first); });
-  const bool is_python = word != python_words.end();
-  const std::string_view token = is_python ? word->second : text.substr(0, 1);
-  text.remove_prefix(is_python ? word->first.size() : 1);
-  return std::string(token);
+  const auto* word = first_where(python_words, [&](auto& w) { return text.starts_with(w.first); });
+  const auto [from, to] = word != nullptr ? *word : std::pair(text.substr(0, 1), text.substr(0, 1));
+  text.remove_prefix(from.size());
+  return std::string(to);
 }
 
 }  // namespace

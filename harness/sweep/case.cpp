@@ -35,6 +35,7 @@ NewtonSchulzSpec Case::newton_schulz() const {
 }
 
 Hyperparameters Case::hyperparameters() const {
+  if (!is_optimizer()) return {};
   const OptimizerJob& asked = optimizer_job();
   Hyperparameters h = asked.hyperparameters;
   h.schedule = {asked.warmup_steps,

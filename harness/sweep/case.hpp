@@ -38,6 +38,7 @@ struct Case {
   [[nodiscard]] const OptimizerJob& optimizer_job() const { return part<OptimizerJob>(job); }
   [[nodiscard]] const OptimizerDescriptor& optimizer() const { return *optimizer_job().optimizer; }
   /// With the scale of this shape or of its first block, and the schedule of this input's length.
+  /// Newton-Schulz alone has the defaults.
   [[nodiscard]] Hyperparameters hyperparameters() const;
   /// Of a matrix optimizer's case.
   [[nodiscard]] Case as_fallback() const;

@@ -3,7 +3,6 @@
 #include <set>
 
 #include "harness/inputs/models/routing.hpp"
-#include "harness/sweep/input_sources.hpp"
 #include "kernels/support/errors.hpp"
 
 namespace muonbench {
@@ -100,9 +99,9 @@ class Expansion {
     if (matrix || seed.input->model)
       multiply(cases, partitions(sweep, matrix),
                [](Case& c, const Partition& p) { c.partition = p; });
-    std::vector<std::shared_ptr<const Implementation>> implementations;
-    for (const Implementation& one : sweep.implementations)
-      implementations.push_back(std::make_shared<Implementation>(one));
+    const auto implementations = mapped(sweep.implementations, [](const auto& one) {
+      return std::make_shared<Implementation>(one);
+    });
     multiply(cases, implementations,
              [](Case& c, const auto& implementation) { c = c.computed_by(implementation); });
     return cases;

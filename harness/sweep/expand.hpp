@@ -10,4 +10,11 @@ inline constexpr std::size_t max_cases = 100'000;
 /// InputSource, and among them so are those with one comparison key.
 std::vector<Case> expand(const std::vector<Sweep>& sweeps);
 
+/// What one value of the input axis gives a kernel: a source for each shape, or for each tensor.
+std::vector<InputSource> input_sources(const InputChoice& choice, const Job& job,
+                                       const Sweep& sweep);
+
+/// Refuses a --tensors pattern that matches nothing in any of the sweep's files.
+void check_tensor_patterns(const Sweep& sweep);
+
 }  // namespace muonbench

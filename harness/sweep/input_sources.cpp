@@ -1,6 +1,5 @@
-#include "harness/sweep/input_sources.hpp"
-
 #include "harness/inputs/models/routing.hpp"
+#include "harness/sweep/expand.hpp"
 #include "kernels/support/errors.hpp"
 #include "kernels/support/text.hpp"
 
@@ -165,9 +164,8 @@ std::vector<InputSource> file_sources(const File& file, const Job& job, const Se
     const auto wants = [&](const std::string& pattern) {
       return name_matches(pattern, entry.name);
     };
-    if (settings.tensor_patterns.empty() || std::ranges::any_of(settings.tensor_patterns, wants)) {
+    if (settings.tensor_patterns.empty() || std::ranges::any_of(settings.tensor_patterns, wants))
       sources.push_back(tensor_source(file, entry, job, settings));
-    }
   }
   return sources;
 }
@@ -202,18 +200,13 @@ std::vector<InputSource> input_sources(const InputChoice& choice, const Job& job
 }
 
 void check_tensor_patterns(const Sweep& sweep) {
+  std::vector<std::string> names;
+  for (const InputChoice& choice : sweep.inputs) {
+    if (const File* file = std::get_if<File>(&choice)) append(names, names_in((*file)->entries()));
+  }
   for (const std::string& pattern : sweep.settings.tensor_patterns) {
-    std::vector<std::string> names;
-    bool matched = false;
-    for (const InputChoice& choice : sweep.inputs) {
-      const File* file = std::get_if<File>(&choice);
-      if (file == nullptr) continue;
-      for (const TensorEntry& entry : (*file)->entries()) {
-        matched = matched || name_matches(pattern, entry.name);
-        if (!entry.name.empty()) names.push_back(entry.name);
-      }
-    }
-    if (matched) continue;
+    if (std::ranges::any_of(names, std::bind_front(name_matches, pattern))) continue;
+    std::erase(names, "");
     if (names.empty()) throw InputError("--tensors needs a .safetensors file as --input");
     throw InputError("--tensors matches nothing: {}",
                      unknown_name_message("tensor", pattern, names));

@@ -64,6 +64,8 @@ inline constexpr OptionScope generated{.description = "generated inputs, and not
 inline constexpr OptionScope seeded{.description = "generated inputs and parameters",
   CASES(!c.input->file || (c.is_optimizer() && c.input->grads == nullptr))};
 inline constexpr OptionScope external{.description = "an --impl", CASES(!c.implementation->is_ours())};
+inline constexpr OptionScope users_python{.description = "an --impl in Python", CASES(c.implementation->kind == Implementation::Kind::python)};
+inline constexpr OptionScope muon_in_python{.description = "a Muon --impl in Python", JOBS(has<MatrixJob>(job)), CASES(users_python.matters(c))};
 inline constexpr OptionScope parallel{.description = "--parallel cases", CASES(c.is_parallel())};
 
 #undef JOBS

@@ -36,7 +36,7 @@ void add_dtype(Sweep& sweep, Text text) {
 
 void add_steps(Sweep& sweep, Text text) {
   for (const int steps : parse_steps(text)) {
-    if (std::ranges::count(sweep.steps, steps) == 0) sweep.steps.push_back(steps);
+    if (!is_among(sweep.steps, steps)) sweep.steps.push_back(steps);
   }
 }
 
@@ -53,7 +53,7 @@ void add_input(Sweep& sweep, Text text, const Path& base) {
 void add_model(Sweep& sweep, Text text, const Path& base) {
   if (text == "none") return;
   const Model& model = sweep.models.emplace_back(load_model(std::string(text), base));
-  sweep.files.insert(sweep.files.end(), model.files.begin(), model.files.end());
+  append(sweep.files, model.files);
   if (!model.note.empty()) sweep.notes.push_back(model.note);
 }
 
@@ -80,8 +80,7 @@ double byte_count(Text text) {
 void set_betas(Sweep& sweep, Text text, const Path& /*base*/, const OptionScope& scope) {
   std::string bare(text);
   std::erase_if(bare, [](char c) { return Text("()[]").find(c) != Text::npos; });
-  std::vector<double> betas;
-  for (const std::string& item : split_list(bare)) betas.push_back(decay_rate(item));
+  const std::vector<double> betas = mapped(split_list(bare), decay_rate);
   if (betas.size() > 2) throw InputError("expected B1 or B1,B2, found {}", in_quotes(text));
   for (Job& job : sweep.jobs) {
     if (!scope.takes(job)) continue;
@@ -133,7 +132,7 @@ void read_iterations(const Case& c, const std::string& key, SettingValues& value
 
 OptionBinding patterns(auto field, bool (*in_id)(const Case&)) {
   return {[=](Sweep& sweep, Text text, const Path&, const OptionScope&) {
-            std::ranges::move(split_list(text), std::back_inserter(field(sweep.settings)));
+            append(field(sweep.settings), split_list(text));
           },
           [=](const Case& c, const std::string& key, SettingValues& values) {
             if (in_id(c)) values[key] = short_hash(join(field(*c.settings), ","));
@@ -147,15 +146,6 @@ void add_impl_argument(Sweep& sweep, Text text) {
 void read_filter(const Case& c, const std::string& key, SettingValues& values) {
   if (!c.settings->filter_window.empty()) values[key] = dims_text(c.settings->filter_window);
 }
-
-bool is_users_python(const Case& c) {
-  return c.implementation->kind == Implementation::Kind::python;
-}
-constexpr OptionScope users_python{.description = "an --impl in Python",
-                                   .matters = is_users_python};
-constexpr OptionScope muon_in_python{.description = "a Muon --impl in Python",
-                                     .takes = scopes::matrix_optimizers.takes,
-                                     .matters = is_users_python};
 
 bool never(const Case& /*c*/) { return false; }
 std::string listed(const auto& table) { return join(names_in(table), ", "); }
@@ -299,11 +289,11 @@ std::vector<SweepOption> make_table() { return {
    settings_field(SETTING(calls), whole(1, max_steps))},
   {"allow-overwrite", "", "do not fail an --impl that overwrites its input", scopes::external, run_only,
    settings_field(SETTING(allows_overwrite), yes_or_no(), never)},
-  {"impl-arg", "NAME=VALUE", "an argument for the Python class, factory or function of --impl; may be repeated", users_python, run_only,
+  {"impl-arg", "NAME=VALUE", "an argument for the Python class, factory or function of --impl; may be repeated", scopes::users_python, run_only,
    {APPLY(add_impl_argument(s, v))}},
-  {"eager", "", "run a Python --impl without torch.compile (on when check is given an optimizer class)", users_python, run_only,
+  {"eager", "", "run a Python --impl without torch.compile (on when check is given an optimizer class)", scopes::users_python, run_only,
    settings_field(SETTING(is_eager), yes_or_no())},
-  {"filter", "HxW", "give a Python Muon its matrix as a convolution's filter: 64x9 with 3x3 is 64x1x3x3", muon_in_python, run_only,
+  {"filter", "HxW", "give a Python Muon its matrix as a convolution's filter: 64x9 with 3x3 is 64x1x3x3", scopes::muon_in_python, run_only,
    {APPLY(s.settings.filter_window = parse_shape(v)), read_filter}},
   {"max-orthogonality-error", "X", "fail a case whose orthogonality error is larger", scopes::with_polar_error, to_verify,
    {APPLY(s.settings.limits.orthogonality_error = at_least_zero(v))}},

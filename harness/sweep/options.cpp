@@ -49,15 +49,12 @@ void refuse_unchecked_limits(std::span<const Case> cases, bool verifies) {
        {"max-error-ratio", &AccuracyLimits::error_ratio}}};
   for (const auto& [name, field] : limits) {
     const OptionScope& scope = row_named(sweep_options(), "flag", name).scope;
-    bool is_set = false;
-    bool applies = false;
-    for (const Case& c : cases) {
-      is_set = is_set || c.settings->limits.*field;
-      applies = applies || (c.settings->limits.*field && scope.covers(c));
-    }
-    if (is_set && !verifies)
-      throw InputError("--{} cannot be checked with --no-verify or --profile", name);
-    if (is_set && !applies)
+    const auto limited = pointers_to(cases, [&, limit = field](const Case& c) {
+      return (c.settings->limits.*limit).has_value();
+    });
+    if (limited.empty()) continue;
+    if (!verifies) throw InputError("--{} cannot be checked with --no-verify or --profile", name);
+    if (std::ranges::none_of(limited, [&](const Case* c) { return scope.covers(*c); }))
       throw InputError("--{} cannot be checked on any of these cases: it applies only to {}", name,
                        scope.description);
   }

@@ -68,9 +68,7 @@ std::vector<std::vector<Case>> groups_of(const Case& c, Index capacity) {
     for (const Shape& shape : std::exchange(whole.matrices, {}))
       whole.others.insert(whole.others.end(), shape.batch, shape.matrix_elements());
   }
-  std::vector<std::vector<Case>> groups;
-  for (const Group& group : deal(whole, capacity)) groups.push_back(cases_of(c, group));
-  return groups;
+  return mapped(deal(whole, capacity), [&](const Group& group) { return cases_of(c, group); });
 }
 
 std::vector<Case> parts_of(const Case& c) {
@@ -87,10 +85,7 @@ Case as_block(Case c, const Shape& shape) {
 
 std::vector<Case> block_cases(const Case& part) {
   if (part.input->split.is_whole()) return {part};
-  std::vector<Case> cases;
-  for (const Shape& batch : batches_of(part.blocks(), part.shape().batch))
-    cases.push_back(as_block(part, batch));
-  return cases;
+  return mapped(batches_of(part.blocks(), part.shape().batch), std::bind_front(as_block, part));
 }
 
 Case with_shape(Case c, const Shape& shape) {

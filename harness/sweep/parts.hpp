@@ -1,7 +1,5 @@
 #pragma once
 
-#include <limits>
-
 #include "harness/sweep/case.hpp"
 
 // A step of a whole model is judged as ordinary cases, its parts: one for each of Muon's shapes,

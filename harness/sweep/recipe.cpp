@@ -68,7 +68,7 @@ std::vector<Sweep> parse_sweeps(Request request) {
         in_context(recipes.place, [&] { return read_data_file("recipes", name, recipes.base); });
     Request recipe = settings_in(file);
     const bool names_kernel = !recipe.try_emplace("kernel", muon).second;
-    const std::string own(kernel_name(parse_sweep({{"kernel", recipe.at("kernel")}}).jobs.front()));
+    const std::string own = first_kernel({{"kernel", recipe.at("kernel")}});
     const OptionValue& kernels = (request.contains("kernel") ? request : recipe).at("kernel");
     for (const Job& job : parse_sweep({{"kernel", kernels}}).jobs) {
       Request settings = recipe;
@@ -86,6 +86,10 @@ std::vector<Sweep> parse_sweeps(Request request) {
     }
   }
   return sweeps;
+}
+
+std::string first_kernel(const Request& request) {
+  return std::string(kernel_name(parse_sweeps(request).front().jobs.front()));
 }
 
 std::vector<Sweep> sweeps_of(const Suite& suite, const Request& flags) {

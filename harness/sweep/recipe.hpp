@@ -8,6 +8,9 @@ namespace muonbench {
 /// the recipe's settings under its own. With a recipe or a model, the default kernel is Muon.
 std::vector<Sweep> parse_sweeps(Request request);
 
+/// The name of the first kernel that a request stands for.
+std::string first_kernel(const Request& request);
+
 /// Those of each of a suite's requests, with the flags in place of its own values.
 std::vector<Sweep> sweeps_of(const Suite& suite, const Request& flags);
 

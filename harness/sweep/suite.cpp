@@ -19,9 +19,7 @@ std::string flag_text(const toml::node& node) {
   if (const auto* truth = node.as_boolean()) return truth->get() ? "yes" : "no";
   const auto* list = node.as_array();
   if (list == nullptr) throw InputError("expected text, a number or a list");
-  std::vector<std::string> items;
-  for (const toml::node& item : *list) items.push_back(flag_text(item));
-  return "[" + join(items, ", ") + "]";
+  return "[" + join(mapped(*list, flag_text), ", ") + "]";
 }
 
 std::vector<std::string> values_of(const SweepOption& option, const toml::node& node) {
@@ -35,9 +33,7 @@ std::vector<std::string> values_of(const SweepOption& option, const toml::node& 
        (first_row != nullptr && !first_row->empty() && first_row->front().is_number()))) {
     return {flag_text(node)};
   }
-  std::vector<std::string> values;
-  for (const toml::node& item : *list) values.push_back(flag_text(item));
-  return values;
+  return mapped(*list, flag_text);
 }
 
 void add_option(Request& request, std::string_view key, const toml::node& node,

@@ -77,13 +77,17 @@ void note_late_restarts(Sweep& sweep) {
 
 }  // namespace
 
+std::vector<std::filesystem::path> files_of(std::span<const Sweep> sweeps) {
+  std::vector<std::filesystem::path> files;
+  for (const Sweep& sweep : sweeps) append(files, sweep.files);
+  return files;
+}
+
 std::vector<std::string> items_of(const OptionValue& given) {
   std::vector<std::string> items;
-  for (const std::string& value : given.values) {
-    // A file's name may hold a comma.
-    std::ranges::move(names_file(given, value) ? std::vector{value} : split_list(value),
-                      std::back_inserter(items));
-  }
+  // A file's name may hold a comma.
+  for (const std::string& value : given.values)
+    append(items, names_file(given, value) ? std::vector{value} : split_list(value));
   return items;
 }
 

@@ -55,6 +55,7 @@ struct Sweep {
 
 /// It does not look a recipe up; see recipe.hpp.
 Sweep parse_sweep(const Request& request);
+std::vector<std::filesystem::path> files_of(std::span<const Sweep> sweeps);
 /// The items of an axis, which may be comma lists.
 std::vector<std::string> items_of(const OptionValue& given);
 

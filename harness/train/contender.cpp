@@ -99,7 +99,7 @@ std::vector<Contender> contenders_of(std::vector<Sweep>& sweeps, const Request& 
   const std::vector<Case> cases = expand(sweeps);
   if (cases.size() > most)
     throw InputError("there are more than {} optimizer configurations", most);
-  std::ranges::move(unused_flags(flags, cases), std::back_inserter(sweeps.back().notes));
+  append(sweeps.back().notes, unused_flags(flags, cases));
   std::vector<Contender> contenders;
   for (const Case& c : cases) {
     const std::string& name = contenders.emplace_back(Contender{name_among(c, cases), c}).name;

@@ -97,9 +97,8 @@ Dataset load_dataset(const std::filesystem::path& path) {
   in_context(path.string(), [&] { check_sizes(features, labels); });
   Examples all{read_features(file, *features), file.read_integers(*labels)};
 
-  std::vector<Index> classes = all.labels;
-  std::ranges::sort(classes);
-  classes.erase(std::unique(classes.begin(), classes.end()), classes.end());
+  const std::set<Index> distinct(all.labels.begin(), all.labels.end());
+  const std::vector classes(distinct.begin(), distinct.end());
   if (classes.size() < 2 || std::ssize(classes) > most_classes) {
     throw InputError("{}: training needs from 2 to {} different labels, and it has {}",
                      path.string(), most_classes, classes.size());

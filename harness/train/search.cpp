@@ -49,13 +49,11 @@ bool Search::ends_on_edge() const {
 
 std::vector<Rates> rates_to_try(const Contender& contender, const std::vector<double>& grid,
                                 bool fixed_fallback) {
-  const Rates own = contender.own_rates();
-  std::vector<Rates> all;
-  for (const double lr : grid) {
-    Rates& rates = all.emplace_back(Rates{lr, own.fallback_lr});
+  return mapped(grid, [&, own = contender.own_rates()](double lr) {
+    Rates rates{lr, own.fallback_lr};
     if (rates.fallback_lr && !fixed_fallback && own.lr > 0) *rates.fallback_lr *= lr / own.lr;
-  }
-  return all;
+    return rates;
+  });
 }
 
 }  // namespace muonbench::train

@@ -46,8 +46,8 @@ void warn_of_reversal(const Evidence& e, Verdict& verdict) {
                           e.c.coeffs().rows.size());
   verdict.warn("sign_reversed",
                fmt::format("{} reverses the sign of {} of {} singular values (between {:.3g} and "
-                           "{:.3g} after normalisation), so the update "
-                           "points uphill there, which orthogonality_error cannot see; {}",
+                           "{:.3g} after normalisation), so the update points uphill there, which "
+                           "orthogonality_error cannot see; {}",
                            method(e), reversed.size(), e.truth.rank(), reversed.back(),
                            reversed.front(), way_out));
 }
@@ -94,14 +94,12 @@ std::string explain_divergence(const Evidence& e) {
   if (e.spec.variant == Variant::gram) {
     return fmt::format(
         "{} rounding blew up in the gram variant, though {} is stable in exact arithmetic; use "
-        "--variant symmetric, "
-        "a higher precision, or a set with a safety margin",
+        "--variant symmetric, a higher precision, or a set with a safety margin",
         dtype(e), method(e));
   }
   return fmt::format(
       "{} rounding carried a singular value out of the range that the next step of {} is stable "
-      "on; use a higher precision, or a "
-      "set with a safety margin, such as polar_express_gram",
+      "on; use a higher precision, or a set with a safety margin, such as polar_express_gram",
       dtype(e), e.c.coeffs().name);
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "kernels/buffer.hpp"
 #include "kernels/vectorised.hpp"
 #include "reference/rounding.hpp"
 #include "reference/transpose.hpp"
@@ -47,6 +48,21 @@ void download_floats(Device& device, const void* from, Storage type, Index count
   device.download(bits.data(), from, count * bytes_of(type));
 #pragma omp parallel for if (count > 1 << 16)
   for (Index i = 0; i < count; ++i) host[i] = table[bits[i]];
+}
+
+void upload_repeated(Device& device, void* to, Storage type, Index count,
+                     const std::vector<float>& period) {
+  const Shape first{1, 1, std::min(std::ssize(period), count)};
+  const Index size = bytes_of(type);
+  if (type == Storage::fp32) {
+    device.upload(to, period.data(), first.cols * size);
+  } else {
+    const Buffer staged(device, first.cols * bytes_of(Storage::fp32));
+    device.upload(staged.data(), period.data(), staged.bytes());
+    device.convert({.out = View::dense(to, type, first), .in = staged.view(Storage::fp32, first)});
+  }
+  for (Index done = first.cols; done < count; done *= 2)
+    device.copy(static_cast<std::byte*>(to) + done * size, to, std::min(done, count - done) * size);
 }
 
 void HostMatrix::fetch(Device& device, const View& view, Index matrix) {

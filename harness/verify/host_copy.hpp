@@ -10,6 +10,9 @@ namespace muonbench {
 /// Copies `count` elements from a device to `host`, as fp32.
 void download_floats(Device& device, const void* from, Storage type, Index count,
                      std::vector<float>& host);
+/// Rounds `period` to the type, and repeats or cuts it to `count` elements.
+void upload_repeated(Device& device, void* to, Storage type, Index count,
+                     const std::vector<float>& period);
 
 /// One matrix of a dense view, row-major as the view shows it. Reusing one saves allocations.
 /// It may point into the device's own memory, and so holds only until the next operation.

@@ -6,10 +6,8 @@
 
 #include "harness/support/parallel_map.hpp"
 #include "harness/verify/host_copy.hpp"
-#include "harness/verify/matrix_judge.hpp"
-#include "harness/verify/muon_judge.hpp"
+#include "harness/verify/judges.hpp"
 #include "harness/verify/step_errors.hpp"
-#include "harness/verify/update_judge.hpp"
 
 namespace muonbench {
 namespace {
@@ -66,12 +64,6 @@ Verdict Judge::judge_one(const Case& c, const Outputs& outputs, std::size_t posi
                       std::exchange(step_errors_[position], {}));
 }
 
-// Many matrices get a thread each. A few share the threads, and hold less memory at once.
-std::vector<Verdict> Judge::judge_each(const Case& c, const Outputs& outputs) {
-  return parallel_map(matrices_.size(), matrices_.size() > 3,
-                      [&](std::size_t i) { return judge_one(c, outputs, i); });
-}
-
 Verdict Judge::operator()(const Case& c, const Outputs& outputs) {
   Verdict verdict = judge_result(c, outputs);
   if (const Restatement restate = std::exchange(verdict.restatement, {})) {
@@ -93,7 +85,11 @@ Verdict Judge::judge_result(const Case& c, const Outputs& outputs) {
 
   const Shape& shape = c.shape();
   if (c.is_matrix_optimizer()) gradients_.emplace(c, *input_);
-  for (std::size_t i = 0; const Verdict& one : judge_each(c, outputs)) {
+  // Many matrices get a thread each. A few share the threads, and hold less memory at once.
+  const std::vector<Verdict> verdicts =
+      parallel_map(matrices_.size(), matrices_.size() > 3,
+                   [&](std::size_t i) { return judge_one(c, outputs, i); });
+  for (std::size_t i = 0; const Verdict& one : verdicts) {
     verdict.merge(one, shape.batch > 1 ? fmt::format("matrix {}: ", matrices_[i++]) : "");
   }
   if (const Index bad = first_non_finite(outputs.result);

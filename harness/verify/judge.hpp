@@ -27,7 +27,6 @@ class Judge {
   Verdict judge_result(const Case& c, const Outputs& outputs);
   reference::MatrixTruth& truth_of(std::size_t position);
   Verdict judge_one(const Case& c, const Outputs& outputs, std::size_t position);
-  std::vector<Verdict> judge_each(const Case& c, const Outputs& outputs);
 
   const Input* input_;
   Storage storage_;

@@ -1,9 +1,8 @@
-#include "harness/verify/lookalike.hpp"
-
 #include <cmath>
 
 #include <fmt/core.h>
 
+#include "harness/verify/diagnosis.hpp"
 #include "reference/schedule_analysis.hpp"
 
 namespace muonbench {
@@ -37,59 +36,59 @@ void as_identity(Case& c, std::vector<float>& /*result*/) {
   c.recurrence().steps = 0;
 }
 
-void offer_schedule(const Evidence& e, const Projection& seen, Nearest& nearest,
-                    const Schedule& schedule, std::string text) {
-  nearest.offer(seen.distance_to(reference::apply(schedule, e.exact.normalised)), std::move(text),
-                as_schedule(schedule));
-}
+/// Offers the exact results of other schedules as explanations.
+struct Schedules {
+  const Evidence& e;
+  const Projection& seen;
+  Nearest& nearest;
 
-void offer_set(const Evidence& e, const Projection& seen, Nearest& nearest,
-               const CoefficientSet& set, int steps, Extend rule, std::string text) {
-  if (const auto schedule = set.schedule(steps, rule))
-    offer_schedule(e, seen, nearest, *schedule, std::move(text));
-}
+  void offer(const std::optional<Schedule>& schedule, std::string text) const {
+    if (!schedule) return;
+    nearest.offer(seen.distance_to(reference::apply(*schedule, e.exact.normalised)),
+                  std::move(text), as_schedule(*schedule));
+  }
+};
 
 // The claimed set, used in another way.
 void offer_slips(const Evidence& e, const Projection& seen, Nearest& nearest) {
   const Case& c = e.c;
   const CoefficientSet& set = c.coeffs();
+  const Schedules others{e, seen, nearest};
   nearest.offer(seen.distance_to(scaled(e.exact.values, -1)),
                 "the right result with its sign reversed", as_divided_by(-1));
   for (int steps = 0; steps <= std::max(12, c.steps() + 5); ++steps) {
-    offer_set(e, seen, nearest, set, steps, c.recurrence().extend_rule(),
-              fmt::format("{} with {} steps, not {}", set.name, steps, c.steps()));
+    others.offer(set.schedule(steps, c.recurrence().extend_rule()),
+                 fmt::format("{} with {} steps, not {}", set.name, steps, c.steps()));
   }
   for (const auto& [name, rule] : extend_names) {
-    offer_set(e, seen, nearest, set, c.steps(), rule,
-              fmt::format("{} with --extend {}", set.name, name));
+    others.offer(set.schedule(c.steps(), rule), fmt::format("{} with --extend {}", set.name, name));
     for (const int steps : {std::max(0, c.steps() - 1), c.steps() + 1}) {
-      offer_set(e, seen, nearest, set, steps, rule,
-                fmt::format("{} with {} steps and --extend {}", set.name, steps, name));
+      others.offer(set.schedule(steps, rule),
+                   fmt::format("{} with {} steps and --extend {}", set.name, steps, name));
     }
   }
   for (int step = 0; step < std::min(c.steps(), 12); ++step) {
     Schedule schedule = e.spec.schedule;
     schedule.erase(schedule.begin() + step);
-    offer_schedule(e, seen, nearest, schedule,
-                   fmt::format("{} without its step {}", set.name, step + 1));
+    others.offer(schedule, fmt::format("{} without its step {}", set.name, step + 1));
     schedule = e.spec.schedule;
     schedule.insert(schedule.begin() + step, e.spec.schedule[step]);
-    offer_schedule(e, seen, nearest, schedule,
-                   fmt::format("{} with its step {} taken twice", set.name, step + 1));
+    others.offer(schedule, fmt::format("{} with its step {} taken twice", set.name, step + 1));
   }
 }
 
 void offer_other_sets(const Evidence& e, const Projection& seen, Nearest& nearest) {
   const Case& c = e.c;
+  const Schedules others{e, seen, nearest};
   for (const CoefficientSet& set : coefficient_sets()) {
-    offer_set(e, seen, nearest, set, c.steps(), set.extend,
-              fmt::format("{} with {} steps, not {}", set.name, c.steps(), c.coeffs().name));
+    others.offer(set.schedule(c.steps(), set.extend),
+                 fmt::format("{} with {} steps, not {}", set.name, c.steps(), c.coeffs().name));
   }
   for (const CoefficientSet& set : coefficient_sets()) {
     for (int steps = 1; steps <= 12; ++steps) {
-      offer_set(e, seen, nearest, set, steps, set.extend,
-                fmt::format("{} with {} steps, not {} with {}", set.name, steps, c.coeffs().name,
-                            c.steps()));
+      others.offer(set.schedule(steps, set.extend),
+                   fmt::format("{} with {} steps, not {} with {}", set.name, steps, c.coeffs().name,
+                               c.steps()));
     }
   }
 }

@@ -1,12 +1,11 @@
-#include "harness/verify/matrix_judge.hpp"
-
 #include <cmath>
 
 #include <fmt/core.h>
 
+#include "harness/verify/diagnosis.hpp"
 #include "harness/verify/hazards.hpp"
+#include "harness/verify/judges.hpp"
 #include "harness/verify/local_error.hpp"
-#include "harness/verify/lookalike.hpp"
 #include "harness/verify/prediction_trust.hpp"
 #include "harness/verify/response_test.hpp"
 #include "harness/verify/step_errors.hpp"
@@ -30,8 +29,7 @@ std::string check_whole(const Evidence& e) {
   if (e.accuracy.error_ratio <= ratio_limit(e.c)) return "";
   return fmt::format(
       "the result differs from the fp64 reference by {:.3g}, {:.3g} times what {} rounding "
-      "explains (the limit "
-      "is {:g})",
+      "explains (the limit is {:g})",
       e.accuracy.arithmetic_error, e.accuracy.error_ratio, name_of(precision_names, e.c.dtype),
       ratio_limit(e.c));
 }
@@ -65,14 +63,10 @@ bool is_right_if_unfused(const Evidence& e) {
          fits_unfused_kernels(e.accuracy.arithmetic_error, 1, emulated_error(e));
 }
 
-// Our own kernel passes on the check of each operation. Nothing vouches for an external one.
 void note_noise(const Evidence& e, const std::string& cause, Verdict& verdict) {
-  verdict.warn("noise_dominated",
-               cause + "; a higher precision or fewer steps would amplify rounding noise less");
-  if (!e.c.implementation->is_ours())
-    verdict.worsen(
-        Status::unverified,
-        cause + ", so a bug could go undetected; verify on a better-conditioned input as well");
+  verdict.note_noise(
+      e.c.implementation->is_ours(), cause,
+      ", so a bug could go undetected; verify on a better-conditioned input as well");
 }
 
 void note_short_prediction(const Evidence& e, Verdict& verdict) {

@@ -1,6 +1,6 @@
-#include "harness/verify/muon_alternatives.hpp"
-
 #include <fmt/core.h>
+
+#include "harness/verify/diagnosis.hpp"
 
 namespace muonbench {
 namespace {

@@ -1,14 +1,13 @@
-#include "harness/verify/muon_judge.hpp"
-
 #include <cmath>
 #include <utility>
 
 #include <fmt/core.h>
 
+#include "harness/verify/diagnosis.hpp"
 #include "harness/verify/hazards.hpp"
+#include "harness/verify/judges.hpp"
 #include "harness/verify/lane_gains.hpp"
 #include "harness/verify/local_error.hpp"
-#include "harness/verify/muon_alternatives.hpp"
 #include "harness/verify/muon_run.hpp"
 #include "harness/verify/prediction_trust.hpp"
 #include "harness/verify/response_test.hpp"
@@ -100,9 +99,8 @@ class MuonJudge {
                    "or fp32, or larger gradients");
     }
     if (verdict.status == Status::pass && move() > 0 && rounding_ > noise_limit * move()) {
-      const std::string cause = "much of the update is smaller than the parameters' rounding error";
-      verdict.warn("noise_dominated", cause + "; use a larger --lr");
-      if (!ours) verdict.worsen(Status::unverified, cause);
+      verdict.note_noise(ours, "much of the update is smaller than the parameters' rounding error",
+                         "", "use a larger --lr");
     }
     if (!path_.slack.values.empty()) note_slack(verdict);
     if (!run_.momentum.values.empty()) check_momentum(verdict);
@@ -112,10 +110,7 @@ class MuonJudge {
 
  private:
   void note_noise(const std::string& cause, Verdict& verdict) const {
-    verdict.warn("noise_dominated",
-                 cause + "; a higher precision or fewer steps would amplify rounding noise less");
-    if (!c_.implementation->is_ours())
-      verdict.worsen(Status::unverified, cause + ", so a bug could go undetected");
+    verdict.note_noise(c_.implementation->is_ours(), cause, ", so a bug could go undetected");
   }
 
   [[nodiscard]] std::size_t steps() const { return run_.gradients.size(); }
@@ -339,8 +334,7 @@ class MuonJudge {
     if (reason.empty() && verdict.accuracy.error_ratio > limit && !is_right_if_unfused()) {
       reason = fmt::format(
           "the update differs from the fp64 reference by {:.3g}, {:.3g} times what rounding "
-          "explains (the limit "
-          "is {:g})",
+          "explains (the limit is {:g})",
           verdict.accuracy.arithmetic_error, verdict.accuracy.error_ratio, limit);
     }
     if (reason.empty() &&
@@ -385,9 +379,9 @@ class MuonJudge {
     const double share = h.momentum_form == MomentumForm::sum ? 1 : 1 - h.momentum;
     // A coupled decay brings in the parameters, with their error.
     const bool pulls = couples_decay();
-    if (pulls && std::ranges::count(verdict.warnings, "noise_dominated", &Warning::word) > 0)
+    if (pulls &&
+        (verdict.has_warning("noise_dominated") || !(path_.worst_prediction <= noise_limit)))
       return;
-    if (pulls && !(path_.worst_prediction <= noise_limit)) return;
     const double error_so_far =
         default_step_ratio_limit * std::max(step_size_ * path_.summed_error, norm(residual_)) +
         rounding_;
@@ -422,8 +416,7 @@ class MuonJudge {
 
   void check_variance(Verdict& verdict) const {
     // Its allowance leaves out the parameters' error, which a coupled decay brings in.
-    if (verdict.status != Status::pass || couples_decay() ||
-        std::ranges::count(verdict.warnings, "noise_dominated", &Warning::word) > 0)
+    if (verdict.status != Status::pass || couples_decay() || verdict.has_warning("noise_dominated"))
       return;
     const double error = norm(minus({run_.variance.begin(), run_.variance.end()}, path_.variance));
     if (!(error <= path_.variance_slack)) {

@@ -39,9 +39,8 @@ std::string first_in_bands(Index rows, Check check) {
   std::vector<std::string> findings(ceil_div(rows, tile));
 #pragma omp parallel for schedule(static, 1) if (rows > 4 * tile)
   for (Index band = 0; band < std::ssize(findings); ++band) findings[band] = check(band * tile);
-  const auto first =
-      std::ranges::find_if(findings, [](const std::string& text) { return !text.empty(); });
-  return first == findings.end() ? "" : *first;
+  std::erase(findings, "");
+  return findings.empty() ? "" : findings.front();
 }
 
 }  // namespace

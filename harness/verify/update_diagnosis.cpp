@@ -1,9 +1,7 @@
-#include "harness/verify/update_diagnosis.hpp"
-
 #include <fmt/core.h>
 
+#include "harness/verify/diagnosis.hpp"
 #include "harness/verify/response_test.hpp"
-#include "kernels/support/text.hpp"
 #include "reference/vectors.hpp"
 
 namespace muonbench {
@@ -109,10 +107,8 @@ std::optional<std::string> diagnose_update(const Case& c, const Input& input,
       return format.round(x) == x;
     };
     if (claimed.type != Storage::fp32 || !std::ranges::all_of(params, fits)) continue;
-    TrajectoryModel& model =
-        alternatives
-            .emplace_back(claimed, fmt::format("{} with {} parameters", c.kernel_name(), name))
-            .first;
+    std::string text = fmt::format("{} with {} parameters", c.kernel_name(), name);
+    TrajectoryModel& model = alternatives.emplace_back(claimed, std::move(text)).first;
     model.type = model.state_type = type;
   }
   const double claimed_distance = distance_to(claimed, params);

@@ -1,12 +1,11 @@
-#include "harness/verify/update_judge.hpp"
-
 #include <cmath>
 
 #include <fmt/core.h>
 
+#include "harness/verify/diagnosis.hpp"
 #include "harness/verify/host_copy.hpp"
+#include "harness/verify/judges.hpp"
 #include "harness/verify/response_test.hpp"
-#include "harness/verify/update_diagnosis.hpp"
 
 namespace muonbench {
 namespace {
@@ -132,11 +131,11 @@ Verdict judge_update(const Case& c, const Input& input, const Outputs& outputs) 
                                  tally.outside, outputs.result.size(), name, tally.first_outside,
                                  tally.first_value, tally.first_bound.lo, tally.first_bound.hi));
     } else if (tally.overflowed > 0) {
-      verdict.worsen(Status::diverged,
-                     fmt::format("some {} overflow, which can also happen to a correct kernel on "
-                                 "this input; use a dtype and a "
-                                 "--state-dtype with more range, or smaller gradients",
-                                 name));
+      verdict.worsen(
+          Status::diverged,
+          fmt::format("some {} overflow, which can also happen to a correct kernel on this input; "
+                      "use a dtype and a --state-dtype with more range, or smaller gradients",
+                      name));
     }
   }
   const bool is_sharp = c.settings->tests_response && verdict.status != Status::diverged &&
@@ -148,10 +147,9 @@ Verdict judge_update(const Case& c, const Input& input, const Outputs& outputs) 
     verdict.looks_like = diagnose_update(c, input, outputs.result).value_or("");
 
   if (verdict.status == Status::pass && moved > 0 && surely_moved == 0 && !is_sharp) {
-    const std::string cause = "every parameter's update is smaller than its rounding error";
-    verdict.warn("noise_dominated", cause + "; use a larger --lr or a higher precision");
-    if (!c.implementation->is_ours())
-      verdict.worsen(Status::unverified, cause + ", so a kernel that does nothing would pass");
+    verdict.note_noise(
+        c.implementation->is_ours(), "every parameter's update is smaller than its rounding error",
+        ", so a kernel that does nothing would pass", "use a larger --lr or a higher precision");
   }
   return verdict;
 }

@@ -22,8 +22,13 @@ void Verdict::worsen(Status new_status, std::string new_reason) {
 }
 
 void Verdict::warn(std::string word, std::string advice) {
-  if (std::ranges::count(warnings, word, &Warning::word) == 0)
-    warnings.push_back({std::move(word), std::move(advice)});
+  if (!has_warning(word)) warnings.push_back({std::move(word), std::move(advice)});
+}
+
+void Verdict::note_noise(bool is_ours, const std::string& cause, const char* risk,
+                         const char* remedy) {
+  warn("noise_dominated", cause + "; " + remedy);
+  if (!is_ours) worsen(Status::unverified, cause + risk);
 }
 
 void Verdict::merge(const Verdict& other, const std::string& reason_prefix) {

@@ -70,6 +70,14 @@ struct Verdict {
   void worsen(Status new_status, std::string new_reason);
   /// Keeps the first warning with each word.
   void warn(std::string word, std::string advice);
+  [[nodiscard]] bool has_warning(std::string_view word) const {
+    return std::ranges::count(warnings, word, &Warning::word) > 0;
+  }
+  /// Rounding noise could hide a bug. Our own kernel still passes on the check of each operation,
+  /// but nothing vouches for an external one, which is unverified. `risk` ends the reason for that.
+  void note_noise(
+      bool is_ours, const std::string& cause, const char* risk,
+      const char* remedy = "a higher precision or fewer steps would amplify rounding noise less");
   /// Takes in the verdict on another matrix of the batch, keeping the worst of each measure.
   void merge(const Verdict& other, const std::string& reason_prefix);
 };

@@ -10,12 +10,8 @@
 #include <unistd.h>
 
 #include "kernels/cpu/cache_lines.hpp"
-#include "kernels/cpu/lanes.hpp"
-#include "kernels/cpu/multiply.hpp"
+#include "kernels/cpu/operations.hpp"
 #include "kernels/cpu/parallel.hpp"
-#include "kernels/cpu/scaling.hpp"
-#include "kernels/cpu/triangle.hpp"
-#include "kernels/cpu/update.hpp"
 
 namespace muonbench {
 namespace {

@@ -1,8 +1,7 @@
-#include "kernels/cpu/mirror.hpp"
-
 #include <array>
 #include <cstring>
 
+#include "kernels/cpu/operations.hpp"
 #include "kernels/cpu/parallel.hpp"
 
 namespace muonbench::cpu {

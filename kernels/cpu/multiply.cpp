@@ -1,8 +1,7 @@
-#include "kernels/cpu/multiply.hpp"
 
 #include "kernels/cpu/elements.hpp"
+#include "kernels/cpu/operations.hpp"
 #include "kernels/cpu/parallel.hpp"
-#include "kernels/cpu/scaling.hpp"
 #include "kernels/cpu/sgemm.hpp"
 
 namespace muonbench::cpu {

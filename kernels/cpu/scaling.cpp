@@ -1,9 +1,8 @@
-#include "kernels/cpu/scaling.hpp"
-
 #include <cmath>
 #include <numeric>
 
 #include "kernels/cpu/elements.hpp"
+#include "kernels/cpu/operations.hpp"
 #include "kernels/cpu/parallel.hpp"
 #include "kernels/cpu/sum_of_squares.hpp"
 

@@ -4,7 +4,7 @@
 
 #include <cblas.h>
 
-#include "kernels/cpu/mirror.hpp"
+#include "kernels/cpu/operations.hpp"
 #include "kernels/cpu/parallel.hpp"
 
 namespace muonbench::cpu {

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <bit>
-#include <cstdint>
-
 #include "kernels/cpu/micro_kernel.hpp"
 #include "kernels/cpu/vector_blocks.hpp"
 

@@ -1,8 +1,8 @@
-#include "kernels/cpu/triangle.hpp"
 
 #include <memory>
 
 #include "kernels/cpu/micro_kernel.hpp"
+#include "kernels/cpu/operations.hpp"
 #include "kernels/cpu/parallel.hpp"
 
 namespace muonbench::cpu {

@@ -1,8 +1,7 @@
-#include "kernels/cpu/update.hpp"
-
 #include <array>
 
 #include "kernels/cpu/elements.hpp"
+#include "kernels/cpu/operations.hpp"
 #include "kernels/cpu/parallel.hpp"
 #include "kernels/cpu/sum_of_squares.hpp"
 

@@ -5,6 +5,7 @@
 
 #include "kernels/state/tensor_header.hpp"
 #include "kernels/support/errors.hpp"
+#include "kernels/support/lists.hpp"
 #include "kernels/support/text.hpp"
 
 // The header is JSON: {"name": {"dtype": "F32", "shape": [3, 4], "data_offsets": [0, 48]}, ...}
@@ -160,11 +161,8 @@ TensorHeader read_safetensors_header(std::istream& file, Index file_bytes) {
   std::vector<Described> tensors = reader.take();
   check_distinct(tensors);
 
-  std::vector<TensorEntry> entries;
-  entries.reserve(tensors.size());
-  for (Described& tensor : tensors)
-    entries.emplace_back(std::move(tensor.entry)).offset += data_start;
-  return {std::move(entries), reader.take_metadata()};
+  for (Described& tensor : tensors) tensor.entry.offset += data_start;
+  return {mapped(tensors, [](Described& t) { return std::move(t.entry); }), reader.take_metadata()};
 }
 
 }  // namespace muonbench

@@ -80,9 +80,8 @@ std::string plan_text(const Plan& plan) {
 
 std::vector<Index> integers_in(std::string_view text, char separator, std::size_t count,
                                Index highest) {
-  std::vector<Index> numbers;
-  for (const std::string_view word : split(text, separator))
-    numbers.push_back(to_integer(word).value_or(-1));
+  const auto numbers =
+      mapped(split(text, separator), [](auto word) { return to_integer(word).value_or(-1); });
   if (numbers.size() != count || std::ranges::min(numbers) < 0 ||
       std::ranges::max(numbers) > highest)
     throw InputError("expected {} whole numbers up to {}, found {}", count, highest,

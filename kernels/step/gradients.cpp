@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "kernels/support/lists.hpp"
+
 namespace muonbench {
 
 Gradients::Gradients(Device& device, const GradientRule& rule,
@@ -27,11 +29,10 @@ Gradients::Gradients(Device& device, const GradientRule& rule,
     clear(device);
   }
   if (rule.clip_norm > 0) {
-    std::vector<UpdateTensors> gradients;
-    gradients.reserve(tensors.size());
-    for (const UpdateTensors* tensor : tensors)
-      gradients.push_back({.count = tensor->count, .type = tensor->type, .grad = tensor->grad});
-    measured_ = ChunkTable(device, gradients);
+    measured_ = ChunkTable(
+        device, mapped(tensors, [](const UpdateTensors* tensor) {
+          return UpdateTensors{.count = tensor->count, .type = tensor->type, .grad = tensor->grad};
+        }));
     squares_ = Buffer(device, measured_.chunks().count * Index{sizeof(double)});
   }
 }

@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "kernels/support/lists.hpp"
+
 // Looking things up in tables whose rows have a `name`.
 
 namespace muonbench {
@@ -26,18 +28,14 @@ std::string unknown_name_message(std::string_view what, std::string_view name,
 
 template <class Table>
 std::vector<std::string> names_in(const Table& table) {
-  std::vector<std::string> names;
-  names.reserve(std::size(table));
-  for (const auto& row : table) names.emplace_back(row.name);
-  return names;
+  return mapped(table, [](const auto& row) { return std::string(row.name); });
 }
 
 /// Null if there is no such row.
 template <class Table>
 auto find_row(const Table& table, std::string_view name) {
-  const auto row =
-      std::ranges::find(table, folded(name), [](const auto& r) { return folded(r.name); });
-  return row == std::end(table) ? nullptr : &*row;
+  return first_where(table,
+                     [key = folded(name)](const auto& row) { return folded(row.name) == key; });
 }
 
 template <class Table>

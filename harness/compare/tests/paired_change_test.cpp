@@ -1,9 +1,8 @@
-#include "harness/compare/paired_change.hpp"
-
 #include <cmath>
 
 #include <boost/test/unit_test.hpp>
 
+#include "harness/compare/time_change.hpp"
 #include "harness/measure/paired_sampler.hpp"
 #include "reference/random.hpp"
 

@@ -6,7 +6,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "harness/support/lists.hpp"
+#include "kernels/support/lists.hpp"
 #include "kernels/support/text.hpp"
 
 namespace muonbench {

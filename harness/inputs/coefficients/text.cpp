@@ -9,8 +9,8 @@
 
 #include "harness/inputs/coefficients/rows.hpp"
 #include "harness/inputs/coefficients/sets.hpp"
-#include "harness/support/lists.hpp"
 #include "harness/support/text_file.hpp"
+#include "kernels/support/lists.hpp"
 #include "kernels/support/text.hpp"
 
 namespace muonbench {

@@ -1,7 +1,6 @@
-#include "harness/inputs/models/checkpoint.hpp"
-
 #include <algorithm>
 
+#include "harness/inputs/models/readers.hpp"
 #include "harness/inputs/tensor_file.hpp"
 #include "harness/support/format.hpp"
 #include "kernels/support/errors.hpp"
@@ -46,7 +45,7 @@ void read_checkpoint(const std::vector<std::filesystem::path>& shards, Model& mo
   std::vector<TensorEntry> entries;
   for (const std::filesystem::path& shard : shards) {
     const TensorFile file(shard);
-    entries.insert(entries.end(), file.entries().begin(), file.entries().end());
+    append(entries, file.entries());
     check_tensor_count(std::ssize(entries));
     model.files.push_back(shard);
     model.is_checkpoint = true;

@@ -1,10 +1,9 @@
-#include "harness/inputs/models/hugging_face.hpp"
-
 #include <set>
 
 #include <nlohmann/json.hpp>
 
 #include "harness/inputs/models/families.hpp"
+#include "harness/inputs/models/readers.hpp"
 #include "harness/support/loose_json.hpp"
 #include "harness/support/text_file.hpp"
 #include "kernels/support/errors.hpp"

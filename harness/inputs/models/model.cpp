@@ -2,8 +2,7 @@
 
 #include <set>
 
-#include "harness/inputs/models/checkpoint.hpp"
-#include "harness/inputs/models/hugging_face.hpp"
+#include "harness/inputs/models/readers.hpp"
 #include "harness/inputs/models/split_text.hpp"
 #include "harness/inputs/tensor_file.hpp"
 #include "harness/support/data_files.hpp"
@@ -115,9 +114,8 @@ fs::path model_file_in(const fs::path& folder) {
 void read_file(const fs::path& path, Model& model) {
   if (folded(path.extension().string()) != ".json") return read_checkpoint({path}, model);
   model.files.push_back(path);
-  std::vector<fs::path> shards;
-  for (const std::string& shard : read_hugging_face_json(path, model))
-    shards.push_back(path.parent_path() / shard);
+  const auto shards = mapped(read_hugging_face_json(path, model),
+                             [&](const std::string& shard) { return path.parent_path() / shard; });
   if (!shards.empty()) read_checkpoint(shards, model);
 }
 

@@ -84,18 +84,17 @@ std::vector<Shape> batches_of(const Model& model, const std::string& name, const
 
 std::string blocks_text(const std::vector<Shape>& batches, const Shape& whole) {
   if (batches.front() == whole) return "";
-  std::vector<std::string> texts;
-  texts.reserve(batches.size());
-  for (const auto& [count, rows, cols] : batches)
-    texts.push_back(fmt::format("{} of {}x{}", count, rows, cols));
-  return join(texts, " and ");
+  const auto text_of = [](const Shape& s) {
+    return fmt::format("{} of {}x{}", s.batch, s.rows, s.cols);
+  };
+  return join(mapped(batches, text_of), " and ");
 }
 
 std::string without_numbers(const std::string& name) {
-  std::vector<std::string> words;
-  for (const std::string_view word : split(name, '.'))
-    words.emplace_back(to_integer(word) ? "*" : word);
-  return join(words, ".");
+  const auto starred = [](std::string_view word) {
+    return std::string(to_integer(word) ? "*" : word);
+  };
+  return join(mapped(split(name, '.'), starred), ".");
 }
 
 }  // namespace

@@ -6,8 +6,7 @@ function legend(looks, hidden, card, redraw) {
       group.classList.toggle("faded", index !== null && group.dataset.series !== String(index));
   };
   const entry = ([name, look]) =>
-    html(
-      "button",
+    html.button(
       {
         "aria-pressed": String(!hidden.has(name)),
         title: "Click to hide or show",
@@ -23,7 +22,7 @@ function legend(looks, hidden, card, redraw) {
       ]),
       shortened(name, 60, [...looks.keys()]),
     );
-  return html("div", { class: "legend" }, [...looks].map(entry));
+  return html.div({ class: "legend" }, [...looks].map(entry));
 }
 
 class ChartCard {
@@ -31,7 +30,7 @@ class ChartCard {
     this.chart = chart;
     this.choices = new Map();
     this.hidden = new Set();
-    this.element = html("section", { class: "card", id: chart.name });
+    this.element = html.section({ class: "card", id: chart.name });
   }
 
   /** Returns whether it has anything to show. */
@@ -42,7 +41,9 @@ class ChartCard {
     return Boolean(this.spec);
   }
 
-  choose(title, options) {
+  /** An option is [value, text], or one text for both. */
+  choose(title, choices) {
+    const options = choices.map((choice) => (Array.isArray(choice) ? choice : [choice, choice]));
     const [chosen] = options.find(([value]) => value === this.choices.get(title)) ?? options[0];
     const change = (value) => {
       this.choices.set(title, value);
@@ -60,7 +61,7 @@ class ChartCard {
     const panels = [...groupBy(spec.cases, (c) => c.machine)].map(([machine, own]) => ({
       guides: [],
       ...spec.draw(own),
-      element: html("div", {}, machine && html("h3", {}, machine)),
+      element: html.div(machine && html.h3(machine)),
     }));
     const names = distinct(panels.flatMap((panel) => panel.series.map((one) => one.name)));
     const looks = new Map(names.map((name, index) => [name, { index, ...lookOf(index) }]));
@@ -74,15 +75,12 @@ class ChartCard {
       .flatMap((panel) => [...panel.series, ...panel.guides])
       .flatMap((one) => one.points);
 
+    const elements = panels.map((panel) => panel.element);
     setChildren(
       this.element,
-      html("div", { class: "card-head" }, html("h2", {}, spec.title), this.menus),
-      html("p", {}, spec.note),
-      html(
-        "div",
-        { class: "panels" },
-        panels.map((panel) => panel.element),
-      ),
+      html.div({ class: "card-head" }, html.h2(spec.title), this.menus),
+      html.p(spec.note),
+      html.div({ class: "panels" }, elements),
       legend(looks, this.hidden, this.element, () => this.draw()),
     );
     const width = Math.max(240, panels[0].element.clientWidth);

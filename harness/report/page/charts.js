@@ -9,14 +9,12 @@ const seriesOf = (cases, nameOf, make) =>
 
 /** A menu of the groups that `names` make. First come those on most machines, and of those by `worth`. */
 function chooseGroup(cases, names, choose, title, worth = (group) => group.length) {
-  const groups = [...groupBy(cases, labeller(cases, names, names.slice(-1)))]
-    .map(([name, own]) => [name, own, valuesOf(own, "machine").length, worth(own)])
-    .sort((a, b) => b[2] - a[2] || b[3] - a[3]);
-  const chosen = choose(
-    title,
-    groups.map(([name]) => [name, name]),
-  );
-  return groups.find(([name]) => name === chosen)[1];
+  const groups = groupBy(cases, labeller(cases, names, names.slice(-1)));
+  const ranked = [...groups]
+    .map(([name, own]) => [name, valuesOf(own, "machine").length, worth(own)])
+    .sort((a, b) => b[1] - a[1] || b[2] - a[2])
+    .map(([name]) => name);
+  return groups.get(choose(title, ranked));
 }
 
 /** The first of `names` that make at most `limit` series, and so can each have a look of their own. */
@@ -32,10 +30,7 @@ function timeByShape(all, choose) {
   const timed = all.filter(isTimed);
   if (timed.length === 0) return null;
   const kindOf = (c) => (c.model ? "whole models" : c.coeffs ? "matrix kernels" : "element-wise");
-  const kind = choose(
-    "Kind of kernel",
-    distinct(timed.map(kindOf)).map((name) => [name, name]),
-  );
+  const kind = choose("Kind of kernel", distinct(timed.map(kindOf)));
   let cases = timed.filter((c) => kindOf(c) === kind);
   // Lines for every setting would hide each other, so a large sweep shows one method at a time.
   const lineAxes = allBut("machine", "shape");
@@ -44,11 +39,8 @@ function timeByShape(all, choose) {
 
   const work = (c) => (c.elements ?? 0) * (c.coeffs && c.shape ? Math.min(...c.shape) : 1);
   const names = distinct([...cases].sort((a, b) => work(a) - work(b)).map((c) => c.axis.shape));
-  const nameOf = seriesNamer(
-    cases,
-    ["kernel", "device", "impl", "variant", "dtype", ...lineAxes],
-    ["kernel"],
-  );
+  const mainAxes = ["kernel", "device", "impl", "variant", "dtype"];
+  const nameOf = seriesNamer(cases, [...mainAxes, ...lineAxes], ["kernel"]);
   const place = (c) => point(c, names.indexOf(c.axis.shape), c.time_ms.median);
   return {
     cases,
@@ -82,18 +74,12 @@ function accuracyByTime(all, choose) {
     (m) => having(m).length > 0,
   );
   if (measures.length === 0) return null;
-  const measure = choose(
-    "Measure",
-    measures.map((m) => [m, m.replace("_", " ")]),
-  );
+  const options = measures.map((m) => [m, m.replace("_", " ")]);
+  const measure = choose("Measure", options);
   const errorOf = (c) => c.accuracy[measure];
   // A trade-off is between ways to do the same work.
-  const cases = chooseGroup(
-    having(measure),
-    ["kernel", "device", "shape", "input"],
-    choose,
-    "Work",
-  );
+  const work = ["kernel", "device", "shape", "input"];
+  const cases = chooseGroup(having(measure), work, choose, "Work");
   const nameOf = seriesNamer(cases, ["coeffs", "dtype", "impl", "variant", "normalize"], ["impl"]);
   return {
     cases,
@@ -104,13 +90,8 @@ function accuracyByTime(all, choose) {
     draw(own) {
       const best = bestTradeOffs(own, errorOf);
       const fullName = labeller(best.length > 1 ? best : own, axisNames, ["impl"]);
-      const place = (c) =>
-        point(
-          c,
-          c.time_ms.median,
-          errorOf(c),
-          best.includes(c) && { ring: true, name: fullName(c) },
-        );
+      const markOf = (c) => best.includes(c) && { ring: true, name: fullName(c) };
+      const place = (c) => point(c, c.time_ms.median, errorOf(c), markOf(c));
       const stairs = best.flatMap((c, i) =>
         [best[i - 1] ?? c, c].map((level) => ({ x: c.time_ms.median, y: errorOf(level) })),
       );
@@ -143,17 +124,8 @@ function errorByStep(all, choose) {
   if (judged.length === 0) return null;
   const spread = (group) =>
     distinct(group.map((c) => label(c, ["coeffs", "dtype", "steps"]))).length;
-  const setting = [
-    "kernel",
-    "device",
-    "impl",
-    "variant",
-    "normalize",
-    "settings",
-    "shape",
-    "input",
-  ];
-  const cases = chooseGroup(judged, setting, choose, "Input", spread);
+  const method = ["kernel", "device", "impl", "variant", "normalize", "settings"];
+  const cases = chooseGroup(judged, [...method, "shape", "input"], choose, "Input", spread);
   const nameOf = (c) => label(c, ["coeffs", "dtype"]);
   const hasOneCount = errorsByStep(cases, "polar_error").length === 1;
   return {
@@ -197,7 +169,10 @@ function response(all, choose) {
       .map((p) => ({ ...p, lines: () => [name, `${figure(p.x)} gives ${p.y.toPrecision(5)}`] }));
     return { name, points, paths: [{ points, dashed: name === "exact" }] };
   };
-  const rates = [["learning rate", shown.response.lr], ["weight decay", shown.response.weight_decay]]
+  const rates = [
+    ["learning rate", shown.response.lr],
+    ["weight decay", shown.response.weight_decay],
+  ]
     .filter(([, ratio]) => Number.isFinite(ratio))
     .map(([name, ratio]) => ` Its ${name} is ${ratio.toFixed(4)} times the given one.`);
   return {

@@ -12,8 +12,14 @@ function fill(element, attributes, children) {
   for (const child of children.flat(Infinity)) if (child || child === 0) element.append(child);
   return element;
 }
-const html = (tag, attributes = {}, ...children) =>
-  fill(document.createElement(tag), attributes, children);
+function htmlElement(tag, ...content) {
+  const attributes = content[0]?.constructor === Object ? content.shift() : {};
+  return fill(document.createElement(tag), attributes, content);
+}
+/** `html.div(…)` and so on. Each takes any attributes first, and then children. */
+const html = new Proxy({}, { get: (_, tag) => htmlElement.bind(null, tag) });
+/** An element of that tag around each item. */
+const each = (tag, items) => items.map((item) => html[tag](item));
 const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS(svgNamespace, tag), attributes, children);
 
@@ -25,13 +31,9 @@ function setChildren(element, ...children) {
 /** A menu of [value, text] pairs, which gives `change` the value itself. */
 function menu(label, options, chosen, change) {
   const onChange = (event) => change(options[event.target.selectedIndex][0], event.target);
-  return html(
-    "select",
-    { "aria-label": label, change: onChange },
-    options.map(([value, text]) =>
-      html("option", { selected: value === chosen ? "" : undefined }, text),
-    ),
-  );
+  const option = ([value, text]) =>
+    html.option({ selected: value === chosen ? "" : undefined }, text);
+  return html.select({ "aria-label": label, change: onChange }, options.map(option));
 }
 
 function groupBy(items, keyOf) {

@@ -1,7 +1,7 @@
 // The head of the page, the filters and the machines.
 
 const tile = (value, caption, tone) =>
-  html("div", { class: "tile" }, html("b", { class: tone }, value), html("span", {}, caption));
+  html.div({ class: "tile" }, html.b({ class: tone }, value), html.span(caption));
 const missing = report.ending.gate?.missing ?? [];
 
 function gateTile({ threshold }) {
@@ -33,58 +33,36 @@ function drawHead() {
   const bad = cases.filter((c) => isWrong(c) || c.status === "error").length;
   const passed = cases.filter((c) => c.status === "pass").length;
   const scores = [ending, ...machines].filter((owner) => owner.score);
-  setChildren(
-    byId("tiles"),
-    context.baseline && gateTile(context.baseline),
-    passed > 0 && passed === cases.length
-      ? tile(
-          `${counted(passed, "case")} pass${passed === 1 ? "es" : ""}`,
-          "each checked against the fp64 reference",
-          "good",
-        )
-      : tile(
-          bad > 0
-            ? `${bad.toLocaleString("en")} of ${counted(cases.length, "case")} went wrong`
-            : counted(cases.length, "case"),
-          tally(cases.map((c) => c.status)),
-          bad > 0 ? "bad" : undefined,
-        ),
-    scores.map(({ score, name }) =>
-      tile(
-        `${figure(score.value)} calls/s`,
-        [`${score.suite} score`, name].filter(Boolean).join(" · "),
-      ),
-    ),
-    peakTile("tflops", "TFLOP/s"),
-    peakTile("gbps", "GB/s"),
-  );
+  const all = counted(cases.length, "case");
+  const statuses = tally(cases.map((c) => c.status));
+  let overall = tile(all, statuses);
+  if (bad > 0) overall = tile(`${bad.toLocaleString("en")} of ${all} went wrong`, statuses, "bad");
+  if (passed > 0 && passed === cases.length) {
+    const title = `${all} ${passed === 1 ? "passes" : "pass"}`;
+    overall = tile(title, "each checked against the fp64 reference", "good");
+  }
+  const scoreTile = ({ score, name }) =>
+    tile(`${figure(score.value)} calls/s`, `${score.suite} score${name ? ` · ${name}` : ""}`);
+  const peaks = [peakTile("tflops", "TFLOP/s"), peakTile("gbps", "GB/s")];
+  const gate = context.baseline && gateTile(context.baseline);
+  setChildren(byId("tiles"), gate, overall, scores.map(scoreTile), peaks);
 
-  const notice = (title, ...content) =>
-    html("div", { class: "card" }, html("h2", {}, title), content);
+  const notice = (title, content) => html.div({ class: "card" }, html.h2(title), content);
+  const advice = "The run was interrupted or killed. --resume continues it.";
+  const lacking = `Missing: ${counted(missing.length, "case")} of the baseline`;
   setChildren(
     byId("notices"),
-    !ending.complete &&
-      notice(
-        "This report is incomplete",
-        "The run was interrupted or killed. --resume continues it.",
-      ),
-    missing.length > 0 &&
-      notice(
-        `Missing: ${counted(missing.length, "case")} of the baseline`,
-        missing.map((id) => html("code", {}, id)),
-      ),
+    !ending.complete && notice("This report is incomplete", advice),
+    missing.length > 0 && notice(lacking, each("code", missing)),
   );
 }
 
 function drawMachines() {
-  const pairs = (object) =>
-    Object.entries(object ?? {}).map(([name, value]) => html("div", {}, `${name}: ${value}`));
+  const pairs = (object) => Object.entries(object ?? {}).map((pair) => html.div(pair.join(": ")));
   const describe = (d) =>
-    html(
-      "div",
-      {},
-      `${d.model}: ${counted(d.processors ?? 0, d.kind === "cpu" ? "thread" : "multiprocessor")}, ` +
-        `${bytesText(d.memory_bytes)} memory, ${bytesText(d.cache_bytes)} cache`,
+    html.div(
+      `${d.model}: ${counted(d.processors ?? 0, d.kind === "cpu" ? "thread" : "multiprocessor")}, `,
+      `${bytesText(d.memory_bytes)} memory, ${bytesText(d.cache_bytes)} cache`,
     );
   const facts = {
     devices: (m) => (m.devices ?? []).map(describe),
@@ -92,33 +70,18 @@ function drawMachines() {
     environment: (m) => pairs(m.environment),
     muonbench: (m) => [`${m.version} (${m.commit})`],
     date: (m) => [m.date],
-    command: (m) => [html("code", {}, (m.command ?? []).join(" "))],
+    command: (m) => [html.code((m.command ?? []).join(" "))],
     baseline: ({ baseline: b }) =>
       b ? [`${b.file} (${b.commit}, ${b.date})`, (b.devices ?? []).map(describe)] : [],
   };
   const line = ([name, fact]) =>
     machines.some((m) => fact(m).length > 0) &&
-    html(
-      "tr",
-      {},
-      html("th", {}, name),
-      machines.map((m) => html("td", {}, fact(m))),
-    );
+    html.tr(html.th(name), each("td", machines.map(fact)));
+  const names = machines.length > 1 && html.tr(each("th", ["", ...machines.map((m) => m.name)]));
   setChildren(
     byId("machines"),
-    html("h2", {}, machines.length > 1 ? "Machines" : "Machine"),
-    html(
-      "table",
-      {},
-      machines.length > 1 &&
-        html(
-          "tr",
-          {},
-          html("th"),
-          machines.map((m) => html("th", {}, m.name)),
-        ),
-      Object.entries(facts).map(line),
-    ),
+    html.h2(names ? "Machines" : "Machine"),
+    html.table(names, Object.entries(facts).map(line)),
   );
 }
 
@@ -130,10 +93,7 @@ const cards = [timeByShape, accuracyByTime, roofline, errorByStep, response].map
 function drawCharts(cases) {
   const shown = cards.filter((card) => card.prepare(cases));
   byId("charts").classList.toggle("wide", valuesOf(cases, "machine").length > 1);
-  setChildren(
-    byId("charts"),
-    shown.map((card) => card.element),
-  );
+  byId("charts").replaceChildren(...shown.map((card) => card.element));
   for (const card of shown) card.draw();
 }
 
@@ -180,7 +140,7 @@ function drawFilters() {
       ["gate", outcomeOf],
       ...axisNames.map((name) => [name, (c) => c.axis[name]]),
     ].map(filterMenu),
-    html("input", {
+    html.input({
       type: "search",
       placeholder: "Search the cases",
       "aria-label": "Search the cases",

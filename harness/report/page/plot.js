@@ -148,10 +148,7 @@ function showTooltip(event, lines) {
   const tooltip = byId("tooltip");
   tooltip.hidden = !lines;
   if (!lines) return;
-  setChildren(
-    tooltip,
-    lines.map((line, i) => html(i === 0 ? "b" : "div", {}, line)),
-  );
+  setChildren(tooltip, html.b(lines[0]), each("div", lines.slice(1)));
   tooltip.style.left = `${Math.max(0, Math.min(event.clientX + 14, innerWidth - tooltip.offsetWidth - 24))}px`;
   tooltip.style.top = `${Math.min(event.clientY + 14, innerHeight - tooltip.offsetHeight - 8)}px`;
 }
@@ -178,51 +175,34 @@ function plot(spec, series, guides, extent, width) {
   const height = 290;
   const bottom = height - (isSlanted ? 22 + 0.58 * longest : margin.bottom);
   const box = { left: margin.left, right: width - margin.right, top: margin.top, bottom };
-  const x = scaleFor(
-    spec.x,
-    extent.map((p) => p.x),
-    box.left,
-    box.right,
-    60,
-  );
-  const y = scaleFor(
-    spec.y,
-    extent.map((p) => p.y),
-    box.bottom,
-    box.top,
-    28,
-  );
+  const [xs, ys] = ["x", "y"].map((axis) => extent.map((p) => p[axis]));
+  const x = scaleFor(spec.x, xs, box.left, box.right, 60);
+  const y = scaleFor(spec.y, ys, box.bottom, box.top, 28);
 
   const placed = (p) => ({ ...p, px: x.at(p.x), py: y.at(p.y) });
-  const path = (points) =>
-    "M" +
-    points
-      .map(placed)
-      .map((p) => `${p.px.toFixed(1)} ${p.py.toFixed(1)}`)
-      .join("L");
+  const pixels = (p) => `${x.at(p.x).toFixed(1)} ${y.at(p.y).toFixed(1)}`;
+  const drawLine = (kind) => (line) =>
+    line.points.length > 0 &&
+    svg("path", {
+      class: line.dashed ? `${kind} dashed` : kind,
+      d: `M${line.points.map(pixels).join("L")}`,
+    });
   const points = series.flatMap((one) => one.points.map(placed));
   const size = points.length > 400 ? 0.55 : points.length > 80 ? 0.75 : 1;
+  const drawPoint = (mark) => (p) =>
+    svg("path", {
+      class: "point",
+      d: mark,
+      "fill-opacity": p.hollow ? 0 : 0.85,
+      transform: `translate(${pixels(p)}) scale(${size})`,
+    });
   const drawSeries = (one) =>
     svg(
       "g",
       { "data-series": one.index, stroke: one.colour, fill: one.colour },
-      (one.paths ?? [])
-        .filter((line) => line.points.length > 0)
-        .map((line) =>
-          svg("path", { class: line.dashed ? "series dashed" : "series", d: path(line.points) }),
-        ),
-      one.points
-        .map(placed)
-        .map((p) =>
-          svg("path", {
-            class: "point",
-            d: one.mark,
-            "fill-opacity": p.hollow ? 0 : 0.85,
-            transform: `translate(${p.px.toFixed(1)} ${p.py.toFixed(1)}) scale(${size})`,
-          }),
-        ),
+      one.paths?.map(drawLine("series")),
+      one.points.map(drawPoint(one.mark)),
     );
-
   const names = [...points, ...guides.flatMap((guide) => guide.points.map(placed))].filter(
     (p) => p.name,
   );
@@ -231,9 +211,7 @@ function plot(spec, series, guides, extent, width) {
     { height, viewBox: `0 0 ${width} ${height}`, "aria-label": spec.title },
     [
       drawAxes(spec, x, y, box, isSlanted),
-      guides.map((guide) =>
-        svg("path", { class: guide.dashed ? "guide dashed" : "guide", d: path(guide.points) }),
-      ),
+      guides.map(drawLine("guide")),
       // An inner picture cuts off a dashed line that leaves the axes.
       svg("svg", { width, height: box.bottom }, series.map(drawSeries)),
       points

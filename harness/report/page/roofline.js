@@ -28,29 +28,19 @@ function roofs(own, from, to) {
   const slope = (x) => ({ x, y: (x * gbps) / 1e3 });
   const unitsOf = (c) => (c.emulated ? "fp32" : c.dtype); // that do an emulated dtype's work
   const shown = own.map(unitsOf);
-  const peaks = [
-    ...groupBy(
-      known.filter((c) => isPositive(c.ceiling?.tflops)),
-      unitsOf,
-    ),
-  ]
-    .filter(([dtype]) => shown.includes(dtype))
+  const rated = known.filter((c) => isPositive(c.ceiling?.tflops) && shown.includes(unitsOf(c)));
+  const peaks = [...groupBy(rated, unitsOf)]
     .map(([dtype, some]) => [dtype, most(some.map((c) => c.ceiling.tflops))])
     .sort((a, b) => b[1] - a[1]);
   const ridge = (peak) => (gbps > 0 ? Math.max(from, (peak * 1e3) / gbps) : from);
   // Peaks within 15% of each other would draw as one thick line.
   const flat = peaks
     .filter(([, peak], i) => i === 0 || peak < 0.85 * peaks[i - 1][1])
-    .map(([dtype, peak]) => ({
-      points: [
-        { x: ridge(peak), y: peak },
-        {
-          x: Math.max(to, 2 * ridge(peak)),
-          y: peak,
-          name: `${dtype} GEMM ${figure(peak)} TFLOP/s`,
-        },
-      ],
-    }));
+    .map(([dtype, y]) => {
+      const name = `${dtype} GEMM ${figure(y)} TFLOP/s`;
+      const end = { x: Math.max(to, 2 * ridge(y)), y, name };
+      return { points: [{ x: ridge(y), y }, end] };
+    });
   if (!(gbps > 0)) return flat;
   const top = peaks.length > 0 ? ridge(peaks[0][1]) : to;
   const middle = {

@@ -9,6 +9,8 @@ const numberColumn = (title, value, text = figure) => ({
   text: (c) => (Number.isFinite(value(c)) ? text(value(c), c) : ""),
 });
 
+const percent = (share) => `${(100 * share).toFixed(0)}%`;
+
 function ratioText(ratio, c) {
   const { low, high } = c.comparison;
   if (high === undefined) return figure(ratio) + (low > 0 ? ` (over ${figure(low)})` : "");
@@ -41,11 +43,7 @@ function columnsFor(cases) {
     numberColumn("time / AdamW", (c) => c.adamw_ratio),
     numberColumn("TFLOP/s", (c) => c.tflops),
     numberColumn("GB/s", (c) => c.gbps),
-    numberColumn(
-      "of ceiling",
-      (c) => c.ceiling?.share,
-      (share) => `${(100 * share).toFixed(0)}%`,
-    ),
+    numberColumn("of ceiling", (c) => c.ceiling?.share, percent),
     numberColumn("polar error", (c) => c.accuracy?.polar_error),
     numberColumn("arithmetic error", (c) => c.accuracy?.arithmetic_error),
     wordColumn("warnings", (c) => c.warnings?.join(", "), { tone: () => "warn" }),
@@ -65,47 +63,27 @@ function fieldsOf(value, name) {
 }
 
 function breakdownTable(c) {
-  const cells = (tag, texts) =>
-    html(
-      "tr",
-      {},
-      texts.map((text) => html(tag, {}, text)),
-    );
-  return html(
-    "table",
-    {},
-    cells("th", ["optimizer", "shape", "count", "elements", "ms"]),
-    c.breakdown.map((part) =>
-      cells("td", [
-        part.optimizer,
-        part.shape?.join("×"),
-        part.count,
-        part.elements?.toLocaleString("en"),
-        figure(part.time_ms),
-      ]),
-    ),
-  );
+  const titles = ["optimizer", "shape", "count", "elements", "ms"];
+  const row = ({ optimizer, shape, count, elements, time_ms }) => {
+    const sizes = [shape?.join("×"), count, elements?.toLocaleString("en")];
+    return html.tr(each("td", [optimizer, ...sizes, figure(time_ms)]));
+  };
+  return html.table(html.tr(each("th", titles)), c.breakdown.map(row));
 }
 
 function detailsOf(c) {
   const { id, axis, advice, breakdown, ...rest } = c;
   return [
-    html("code", {}, id),
-    (advice ?? []).map((sentence) => html("p", {}, sentence)),
+    html.code(id),
+    each("p", advice ?? []),
     Array.isArray(breakdown) && breakdownTable(c),
-    html(
-      "dl",
-      {},
-      fieldsOf(rest, "").map(([name, text]) =>
-        html("div", {}, html("dt", {}, name), html("dd", {}, text)),
-      ),
-    ),
+    html.dl(fieldsOf(rest, "").map(([name, text]) => html.div(html.dt(name), html.dd(text)))),
   ];
 }
 
 function rowsOf(c, columns) {
   const wide = (kind, content) =>
-    html("tr", { class: kind }, html("td", { colspan: columns.length }, content));
+    html.tr({ class: kind }, html.td({ colspan: columns.length }, content));
   const remark = [c.comparison?.detail ?? c.reason, c.looks_like && `looks like: ${c.looks_like}`]
     .filter(Boolean)
     .join("; ");
@@ -116,15 +94,13 @@ function rowsOf(c, columns) {
     if (details) rows.at(-1).after(details);
   };
   const cell = (column) =>
-    html(
-      "td",
+    html.td(
       { class: column.isNumber ? "number" : column.tone?.(c), title: column.text(c) || undefined },
       column.text(c),
     );
   const keydown = (event) => event.key === "Enter" && toggle();
   const rows = [
-    html(
-      "tr",
+    html.tr(
       { class: remark ? "case remarked" : "case", tabindex: 0, click: toggle, keydown },
       columns.map(cell),
     ),
@@ -157,46 +133,28 @@ function drawTable(cases, limit = pageRows) {
       byId("cases").querySelectorAll("th button")[i].focus();
     };
     const state = isSorted ? (order.direction > 0 ? "ascending" : "descending") : undefined;
-    return html(
-      "th",
+    return html.th(
       { class: column.isNumber ? "number" : undefined, "aria-sort": state },
-      html("button", { click }, column.title),
+      html.button({ click }, column.title),
     );
   };
-  const shown = sorted(
-    cases,
-    columns.find((column) => column.title === order.title),
-    order.direction,
-  ).slice(0, limit);
+  const sortedBy = columns.find((column) => column.title === order.title);
+  const shown = sorted(cases, sortedBy, order.direction).slice(0, limit);
+  const head = html.thead(html.tr(columns.map(heading)));
+  const body = html.tbody(shown.map((c) => rowsOf(c, columns)));
   const ofAll =
     cases.length < report.cases.length ? ` of ${report.cases.length.toLocaleString("en")}` : "";
   setChildren(
     byId("cases"),
-    html("h2", {}, counted(cases.length, "case") + ofAll),
-    html(
-      "p",
-      {},
+    html.h2(counted(cases.length, "case") + ofAll),
+    html.p(
       "Click a heading to sort, or a row for all its fields.",
       cases.some((c) => c.emulated) &&
         " * The device only emulates this dtype, so the time is not a native one.",
     ),
-    html(
-      "div",
-      { class: "scroll" },
-      html(
-        "table",
-        {},
-        html("thead", {}, html("tr", {}, columns.map(heading))),
-        html(
-          "tbody",
-          {},
-          shown.map((c) => rowsOf(c, columns)),
-        ),
-      ),
-    ),
+    html.div({ class: "scroll" }, html.table(head, body)),
     cases.length > limit &&
-      html(
-        "button",
+      html.button(
         { class: "more", click: () => drawTable(cases, 2 * limit) },
         `Show ${Math.min(limit, cases.length - limit).toLocaleString("en")} more`,
       ),

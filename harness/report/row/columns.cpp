@@ -6,7 +6,6 @@
 #include <nlohmann/json.hpp>
 
 #include "harness/measure/statistics.hpp"
-#include "harness/report/row/model_columns.hpp"
 #include "harness/sweep/parts.hpp"
 
 namespace muonbench {
@@ -71,12 +70,6 @@ Json time_spent(const Result& r, bool communicating) {
   return summarise(r.samples_ms).median * (communicating ? share : 1 - share);
 }
 
-Json warnings(const Result& r, std::string Warning::* part) {
-  Json all = Json::array();
-  for (const Warning& warning : r.verdict.warnings) all.push_back(warning.*part);
-  return all;
-}
-
 Json planned(const Result& r, Role role, int ProductPlan::* choice) {
   return r.plan && r.plan->of(role).bands > 0 ? Json(r.plan->of(role).*choice) : Json();
 }
@@ -130,8 +123,8 @@ const auto table = std::to_array<Column>({
   {"", "status", VALUE(name_of(status_names, r.verdict.status))},
   {"", "reason", VALUE(text(r.verdict.reason))},
   {"", "looks_like", VALUE(text(r.verdict.looks_like))},
-  {"", "warnings", VALUE(warnings(r, &Warning::word))},
-  {"", "advice", VALUE(warnings(r, &Warning::advice))},
+  {"", "warnings", VALUE(mapped(r.verdict.warnings, &Warning::word))},
+  {"", "advice", VALUE(mapped(r.verdict.warnings, &Warning::advice))},
   ACCURACY(orthogonality_error), ACCURACY(polar_error), ACCURACY(method_error),
   ACCURACY(arithmetic_error), ACCURACY(error_ratio), ACCURACY(alignment),
   ACCURACY(sigma_min), ACCURACY(sigma_max),

@@ -2,11 +2,10 @@
 
 #include <span>
 
+#include "harness/report/row/result.hpp"
 #include "harness/report/row/row.hpp"
 
 namespace muonbench {
-
-struct Result;
 
 /// One field of a row. JSON and CSV come from the table of these.
 struct Column {
@@ -21,5 +20,9 @@ struct Column {
 
 std::span<const Column> columns();
 ReportRow to_row(const Result& result);
+
+/// The fields of a whole model's row that are lists. Each is null for any other case.
+Json breakdown_of(const Result& result);
+Json routing_of(const Result& result);
 
 }  // namespace muonbench

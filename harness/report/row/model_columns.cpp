@@ -1,4 +1,3 @@
-#include "harness/report/row/model_columns.hpp"
 
 #include <nlohmann/json.hpp>
 

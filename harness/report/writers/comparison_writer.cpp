@@ -37,8 +37,7 @@ void write_comparison(const Digest& digest, std::ostream& out, bool colour) {
     return !row->comparison.problem &&
            (!row->comparison.verdict || row->comparison.verdict == Change::same);
   };
-  std::vector<const ReportRow*> ordered;
-  std::ranges::copy_if(rows, std::back_inserter(ordered), is_plain);
+  std::vector<const ReportRow*> ordered = filtered(rows, is_plain);
   std::remove_copy_if(rows.rbegin(), rows.rend(), std::back_inserter(ordered), is_plain);
   for (const ReportRow* row : ordered) {
     line(

@@ -21,9 +21,9 @@ std::string cell(const Column& column, const Json& value) {
   if (value.is_primitive()) return json_text(value);
   if (value.is_object() || std::ranges::any_of(value, &Json::is_structured))
     return text_cell(json_text(value));
-  std::vector<std::string> items;
-  for (const Json& item : value)
-    items.push_back(item.is_string() ? item.get<std::string>() : json_text(item));
+  const auto items = mapped(value, [](const Json& item) {
+    return item.is_string() ? item.get<std::string>() : json_text(item);
+  });
   if (column.name == "shape") return text_cell(join(items, "x"));
   return text_cell(join(items, column.name == "advice" ? " | " : " "));
 }
@@ -41,9 +41,9 @@ std::vector<Column> columns_for(const RunContext& context) {
   return all;
 }
 
-class CsvWriter final : public ReportWriter {
+class CsvWriter final : public TextWriter {
  public:
-  explicit CsvWriter(std::ostream& out) : out_(&out) {}
+  using TextWriter::TextWriter;
 
   void begin(const RunContext& context) override {
     columns_ = columns_for(context);
@@ -56,7 +56,6 @@ class CsvWriter final : public ReportWriter {
     write_line([&](const Column& column) { return cell(column, column.in(fields)); },
                others.is_null() ? "" : text_cell(json_text(others)));
   }
-  void finish(const Ending& /*ending*/) override {}
 
  private:
   // What a later release wrote, and this one has no column for.
@@ -78,12 +77,11 @@ class CsvWriter final : public ReportWriter {
   void write_line(const std::function<std::string(const Column&)>& text_of,
                   const std::string& last) {
     for (const Column& column : columns_) {
-      if (column.name != "samples" && column.name != "against") *out_ << text_of(column) << ',';
+      if (column.name != "samples" && column.name != "against") out_ << text_of(column) << ',';
     }
-    *out_ << last << "\r\n";
+    out_ << last << "\r\n";
   }
 
-  std::ostream* out_;
   std::vector<Column> columns_;
   std::set<std::pair<std::string_view, std::string_view>> known_;
 };

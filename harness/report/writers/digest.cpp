@@ -6,8 +6,8 @@
 
 #include <fmt/core.h>
 
-#include "harness/report/hardware.hpp"
-#include "harness/support/lists.hpp"
+#include "harness/report/context.hpp"
+#include "kernels/support/lists.hpp"
 #include "kernels/support/text.hpp"
 
 namespace muonbench {
@@ -128,8 +128,7 @@ std::string Digest::comparison_line() const {
 }
 
 std::vector<const ReportRow*> Digest::worst_first() const {
-  std::vector<const ReportRow*> sorted;
-  for (const ReportRow& row : rows) sorted.push_back(&row);
+  std::vector<const ReportRow*> sorted = mapped(rows, [](const ReportRow& row) { return &row; });
   std::ranges::stable_sort(sorted, {}, [](const ReportRow* row) {
     const Comparison& c = row->comparison;
     const bool has_changed = c.ratio > 0 && c.verdict && c.verdict != Change::same;

@@ -23,12 +23,12 @@ Json gbench_context(const RunContext& context) {
 }
 
 /// One entry a case, with its median: readers that plot a history take each entry for a series.
-class GbenchWriter final : public ReportWriter {
+class GbenchWriter final : public TextWriter {
  public:
-  explicit GbenchWriter(std::ostream& out) : out_(&out) {}
+  using TextWriter::TextWriter;
 
   void begin(const RunContext& context) override {
-    *out_ << "{\n\"context\": " << json_text(gbench_context(context)) << ",\n\"benchmarks\": [";
+    out_ << "{\n\"context\": " << json_text(gbench_context(context)) << ",\n\"benchmarks\": [";
   }
 
   void add(const ReportRow& row) override {
@@ -36,7 +36,7 @@ class GbenchWriter final : public ReportWriter {
     const auto median = row.time_ms.median;
     if (!median || !row.is_sound()) return;
     Json entry{{"name", row.id},
-               {"family_index", entries_},
+               {"family_index", rows_},
                {"per_family_instance_index", 0},
                {"run_name", row.id},
                {"run_type", "iteration"},
@@ -53,14 +53,10 @@ class GbenchWriter final : public ReportWriter {
                                       {"arithmetic_error", row.accuracy.arithmetic_error}}) {
       if (value) entry[name] = *value;
     }
-    *out_ << (entries_++ == 0 ? "\n" : ",\n") << json_text(entry);
+    out_ << (rows_++ == 0 ? "\n" : ",\n") << json_text(entry);
   }
 
-  void finish(const Ending& /*ending*/) override { *out_ << "\n]\n}\n"; }
-
- private:
-  std::ostream* out_;
-  int entries_ = 0;
+  void finish(const Ending& /*ending*/) override { out_ << "\n]\n}\n"; }
 };
 
 }  // namespace

@@ -34,33 +34,31 @@ Json slimmed(const Json& object) {
 
 /// The report goes into the page as data, which its script shows only as text. With no '<' in that
 /// data, nothing can end its element.
-class HtmlWriter final : public ReportWriter {
+class HtmlWriter final : public TextWriter {
  public:
-  explicit HtmlWriter(std::ostream& out) : out_(&out) {}
+  using TextWriter::TextWriter;
 
   void begin(const RunContext& context) override {
-    *out_ << std::string_view(page_).substr(0, page_.find(marker)) << "{\"context\": ";
+    out_ << std::string_view(page_).substr(0, page_.find(marker)) << "{\"context\": ";
     write_data(json_of(context));
-    *out_ << ", \"cases\": [";
+    out_ << ", \"cases\": [";
   }
   void add(const ReportRow& row) override {
-    *out_ << (std::exchange(is_first_, false) ? "\n" : ",\n");
+    out_ << (rows_++ == 0 ? "\n" : ",\n");
     write_data(slimmed(json_of(row)));
   }
   void finish(const Ending& ending) override {
-    *out_ << "\n], \"ending\": ";
+    out_ << "\n], \"ending\": ";
     write_data(json_of(ending));
-    *out_ << "}" << std::string_view(page_).substr(page_.find(marker) + marker.size());
+    out_ << "}" << std::string_view(page_).substr(page_.find(marker) + marker.size());
   }
 
  private:
   static constexpr std::string_view marker = "REPORT_DATA";
 
-  void write_data(const Json& value) { *out_ << replace_all(json_text(value), "<", "\\u003c"); }
+  void write_data(const Json& value) { out_ << replace_all(json_text(value), "<", "\\u003c"); }
 
-  std::ostream* out_;
   std::string page_ = page_text("index.html");
-  bool is_first_ = true;
 };
 
 }  // namespace

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 #include <pugixml.hpp>
 
-#include "harness/report/hardware.hpp"
+#include "harness/report/context.hpp"
 #include "harness/report/writers/digest.hpp"
 #include "kernels/support/text.hpp"
 

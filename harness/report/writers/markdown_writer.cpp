@@ -4,9 +4,9 @@
 
 #include <fmt/core.h>
 
-#include "harness/report/hardware.hpp"
+#include "harness/report/context.hpp"
 #include "harness/report/writers/digest.hpp"
-#include "harness/support/lists.hpp"
+#include "kernels/support/lists.hpp"
 #include "kernels/support/text.hpp"
 
 namespace muonbench {

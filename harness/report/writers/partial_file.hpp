@@ -4,18 +4,18 @@
 #include <filesystem>
 #include <fstream>
 
+#include <boost/core/noncopyable.hpp>
+
 #include "harness/report/writers/writer.hpp"
 
 namespace muonbench {
 
 /// Keeps a report's rows as JSON Lines until the report is written, and locks other runs out.
 /// It is removed at the end, unless it is to be kept.
-class PartialFile {
+class PartialFile : boost::noncopyable {
  public:
   /// Throws if another run is writing the same report.
   PartialFile(const std::filesystem::path& report, const FileOptions& options);
-  PartialFile(const PartialFile&) = delete;
-  PartialFile& operator=(const PartialFile&) = delete;
   ~PartialFile();
 
   void append(const Json& line);

@@ -1,8 +1,9 @@
 #pragma once
 
 #include <filesystem>
-#include <functional>
 #include <memory>
+
+#include <boost/core/noncopyable.hpp>
 
 #include "harness/report/row/row.hpp"
 #include "harness/support/notify.hpp"
@@ -10,16 +11,23 @@
 namespace muonbench {
 
 /// Takes a report piece by piece, new or saved, so that none has to be held whole.
-class ReportWriter {
+class ReportWriter : boost::noncopyable {
  public:
-  ReportWriter() = default;
-  ReportWriter(const ReportWriter&) = delete;
-  ReportWriter& operator=(const ReportWriter&) = delete;
   virtual ~ReportWriter() = default;
 
-  virtual void begin(const RunContext& context) = 0;
+  virtual void begin(const RunContext& /*context*/) {}
   virtual void add(const ReportRow& row) = 0;
-  virtual void finish(const Ending& ending) = 0;
+  virtual void finish(const Ending& /*ending*/) {}
+};
+
+/// The base of the formats that write each row as it comes.
+class TextWriter : public ReportWriter {
+ public:
+  explicit TextWriter(std::ostream& out) : out_(out) {}
+
+ protected:
+  std::ostream& out_;
+  int rows_ = 0;  ///< that a list of them has so far
 };
 
 /// Each writes its format to `out`, which must outlive it.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import time
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from itertools import groupby, pairwise
 from typing import Any
 
@@ -56,15 +56,17 @@ def multiply_add(add: Tensor, left: Tensor, right: Tensor, beta: float, alpha: f
     )
 
 
+def polynomial(r: Tensor, b: float, c: float) -> tuple[Tensor, float]:
+    """bR + cR^2, as a matrix and a factor on it."""
+    return (r, b) if c == 0 else (multiply_add(r, r, r, b, c), 1.0)
+
+
 def fused_steps(x: Tensor, gram: Tensor | None, schedule: Schedule) -> Tensor:
     """Each sum is fused into its product, as in torch.optim.Muon."""
     for a, b, c in schedule:
         r, gram = x @ x.mT if gram is None else gram, None
-        x = (
-            multiply_add(x, r, x, a, b)
-            if c == 0
-            else multiply_add(x, multiply_add(r, r, r, b, c), x, a)
-        )
+        z, gain = polynomial(r, b, c)
+        x = multiply_add(x, z, x, a, gain)
     return x
 
 
@@ -79,7 +81,7 @@ def gram_polynomial(r: Tensor, steps: Schedule) -> Tensor:
     """The Q for which these steps take X to QX, from R = X X^T."""
     q = torch.eye(r.size(-1), dtype=torch.float32, device=r.device)
     for i, (a, b, c) in enumerate(steps):
-        z, gain = (r, b) if c == 0 else (multiply_add(r, r, r, b, c), 1.0)
+        z, gain = polynomial(r, b, c)
         q = (
             torch.add(a * q, z, alpha=gain).to(r.dtype)
             if i == 0
@@ -277,7 +279,7 @@ def muon(p: Tensor, g: Tensor, state: State, style: str, case: State) -> None:
         first += count * size
 
 
-def run(style: str, arrays: tuple[Any, ...], case: State) -> Tensor | None:
+def run(style: str, /, *arrays: Any, **case: Any) -> Tensor | None:
     if case["kernel"] == "newton_schulz":
         return orthogonalise(arrays[0], style, case, case["transpose"])
     is_matrix = case["kernel"] in ("muon", "normuon", "adamuon")
@@ -293,17 +295,10 @@ def run(style: str, arrays: tuple[Any, ...], case: State) -> Tensor | None:
     return None
 
 
-def pytorch(*arrays: Any, **case: Any) -> Tensor | None:
-    return run("fused", arrays, case)
-
-
-def pytorch_compiled(*arrays: Any, **case: Any) -> Tensor | None:
-    return run("compiled", arrays, case)
-
-
-def pytorch_unfused(*arrays: Any, **case: Any) -> Tensor | None:
-    return run("unfused", arrays, case)
+pytorch = partial(run, "fused")
+pytorch_compiled = partial(run, "compiled")
+pytorch_unfused = partial(run, "unfused")
 
 
 def pytorch_gram(*arrays: Any, **case: Any) -> Tensor | None:
-    return run("gram" if "coefficients" in case else "fused", arrays, case)
+    return run("gram" if "coefficients" in case else "fused", *arrays, **case)

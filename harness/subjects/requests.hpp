@@ -1,7 +1,10 @@
 #pragma once
 
+#include <nlohmann/json.hpp>
+
 #include "harness/subjects/worker.hpp"
 #include "harness/sweep/case.hpp"
+#include "kernels/device.hpp"
 
 namespace muonbench {
 
@@ -10,5 +13,11 @@ void check_library(const Implementation& implementation, const WorkerOptions& op
 
 /// A case as library_worker.cpp prepares it. Its "task" has the fields of `muonbench_case`.
 nlohmann::json library_case(const Case& c);
+
+/// All that a function may ask for by naming a parameter.
+std::vector<std::string> python_setting_names();
+
+/// A case as python/worker_session.py prepares it.
+nlohmann::json python_case(const Case& c, const DeviceInfo& device);
 
 }  // namespace muonbench

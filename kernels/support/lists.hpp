@@ -15,7 +15,14 @@ auto mapped(auto&& items, auto function) {
   return results;
 }
 
-/// Pointers to the items for which `is_wanted` holds.
+/// The items for which `is_wanted` holds.
+template <class Item>
+std::vector<Item> filtered(std::vector<Item> items, auto is_wanted) {
+  std::erase_if(items, std::not_fn(is_wanted));
+  return items;
+}
+
+/// Pointers to them.
 auto pointers_to(auto& items, auto is_wanted) {
   std::vector<decltype(&*std::begin(items))> pointers;
   for (auto& item : items) {
@@ -28,6 +35,13 @@ auto pointers_to(auto& items, auto is_wanted) {
 auto first_where(auto& items, auto is_wanted) {
   const auto found = std::ranges::find_if(items, is_wanted);
   return found == std::end(items) ? nullptr : &*found;
+}
+
+bool is_among(const auto& items, const auto& item) { return std::ranges::count(items, item) > 0; }
+
+template <class Item>
+void append(std::vector<Item>& list, const auto& items) {
+  list.insert(list.end(), std::begin(items), std::end(items));
 }
 
 }  // namespace muonbench

@@ -1,12 +1,12 @@
 #pragma once
 
 #include <optional>
-#include <string>
 
 #include "harness/verify/evidence.hpp"
 #include "harness/verify/nearest.hpp"
+#include "harness/verify/trajectory_model.hpp"
 
-// Other methods that a Newton-Schulz result may have come from. The Judge confirms them.
+// Other methods that a result may have come from. The Judge confirms them.
 
 namespace muonbench {
 
@@ -21,5 +21,13 @@ std::optional<Explanation> nearer_method(const Evidence& evidence,
 /// or orientation. A fault that `is_local` is not put down to precision.
 std::optional<Explanation> diagnose(const Evidence& evidence, const reference::Projection& seen,
                                     bool is_local);
+
+/// The methods that a kernel may have run in the place of a matrix optimizer's case, with the
+/// likeliest first.
+std::vector<Explanation> muon_alternatives(const Case& c);
+
+/// Another element-wise rule or setting that the parameters would pass as.
+std::optional<std::string> diagnose_update(const Case& c, const Input& input,
+                                           const std::vector<float>& params);
 
 }  // namespace muonbench
