@@ -48,8 +48,7 @@ MatrixTruth::MatrixTruth(std::span<const float> entries, Index rows, Index cols,
       rows_(rows),
       cols_(cols),
       svd_(decompose(wide(entries))),
-      rank_(numerical_rank(svd_.s, rows, cols, source)),
-      commonest_share_(commonest_share(entries)) {}
+      rank_(numerical_rank(svd_.s, rows, cols, source)) {}
 
 Matrix MatrixTruth::wide(std::span<const float> entries) const {
   return Matrix::from(entries, rows_, cols_, rows_ > cols_);
@@ -86,7 +85,9 @@ ExactResult MatrixTruth::exact(const NewtonSchulzSpec& spec, bool predict) {
 
   const double size = norm(exact.normalised);
   exact.program = program_for(spec, size > 0 ? 1 / size : 1);
-  if (size > 0) exact.prediction = predict_error(exact.program, exact.normalised, commonest_share_);
+  if (!commonest_share_) commonest_share_ = commonest_share(entries_);
+  if (size > 0)
+    exact.prediction = predict_error(exact.program, exact.normalised, *commonest_share_);
   return exact;
 }
 

@@ -78,7 +78,7 @@ class MatrixTruth {
   Index cols_;
   Svd svd_;
   Index rank_ = 0;
-  double commonest_share_;
+  std::optional<double> commonest_share_;
   std::optional<RowScaled> row_scaled_;
   std::vector<float> polar_factor_;  ///< made when first needed
 };

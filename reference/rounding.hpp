@@ -1,6 +1,10 @@
 #pragma once
 
+#include <algorithm>
+#include <bit>
+#include <cmath>
 #include <cstdint>
+#include <limits>
 
 #include "muonbench/spec/precision.hpp"
 
@@ -13,7 +17,16 @@ struct Format {
   double max;
 
   /// The nearest number of the format, ties to even, or an infinity.
-  [[nodiscard]] double round(double x) const;
+  [[nodiscard]] double round(double x) const {
+    const double size = std::fabs(x);
+    if (!(size < 2 * max)) return x * std::numeric_limits<double>::infinity();
+    const auto binade =
+        std::bit_cast<double>(std::bit_cast<std::uint64_t>(size) & 0x7FF0000000000000U);
+    // Doubles from this value up are one spacing apart, so adding it rounds.
+    const double shift = std::max(binade * 2 * unit_roundoff, smallest_spacing) * 0x1p52;
+    const double rounded = (size + shift) - shift;
+    return std::copysign(rounded > max ? std::numeric_limits<double>::infinity() : rounded, x);
+  }
 };
 
 inline constexpr Format fp32_format{0x1p-24, 0x1p-149, 0x1.FFFFFEp127};

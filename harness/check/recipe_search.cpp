@@ -75,7 +75,7 @@ class Search {
         if (!flags_.contains(option) && changes_case(recipe, option, value))
           request[option] = value;
       }
-      std::optional<Fit> fit = measure(request);
+      std::optional<Fit> fit = measure(request, best ? best->distance : HUGE_VAL);
       if (fit) fit->own_settings = request.size() - recipe.size();
       if (fit && (!best || fit->is_better_than(*best))) best = fit;
     }
@@ -89,10 +89,10 @@ class Search {
       std::optional<Change> taken;
       const Request before = fit.request;
       for (const auto& [option, value] : possible_changes()) {
-        if (!is_open(option) || !changes_case(before, option, value)) continue;
+        if (fit.is_match() || !is_open(option) || !changes_case(before, option, value)) continue;
         Request request = before;
         request[option] = value;
-        if (const auto next = measure(request); next && next->is_better_than(fit)) {
+        if (const auto next = measure(request, fit.distance); next && next->is_better_than(fit)) {
           fit = *next;
           taken = {option, value};
         }
@@ -107,8 +107,13 @@ class Search {
   bool matches_in_fp32(Fit fit) {
     if (!is_open("dtype") || !changes_case(fit.request, "dtype", fp32)) return false;
     fit.request["dtype"] = fp32;
-    const std::optional<Fit> finer = measure(fit.request);
+    const std::optional<Fit> finer = measure(fit.request, 0);
     return finer && finer->is_match();
+  }
+
+  /// What is wrong in the first case that it fails.
+  std::string diagnose(const Fit& fit) {
+    return measure(fit.request, HUGE_VAL, true).value_or(fit).finding;
   }
 
   static inline const OptionValue fp32{{"fp32"}, "--dtype"};
@@ -118,7 +123,7 @@ class Search {
     return !flags_.contains(option) && !settings_.mapped.contains(option);
   }
 
-  [[nodiscard]] std::vector<Case> cases_of(const Request& request) const {
+  [[nodiscard]] std::vector<Case> cases_of(const Request& request, bool diagnoses) const {
     std::vector<Sweep> sweeps;
     for (const ProbeSweep& probe : recipe_probe().sweeps) {
       Request one = request;
@@ -128,17 +133,18 @@ class Search {
           one[option] = value;
       }
       fit_shapes_to_split(one);
-      std::ranges::move(parse_sweeps(one), std::back_inserter(sweeps));
+      append(sweeps, parse_sweeps(one));
     }
+    for (Sweep& sweep : sweeps) sweep.settings.diagnoses = diagnoses;
     devices_.resolve_all(sweeps);
     return expand(sweeps);
   }
 
-  // Empty where the class cannot be run that way, or the result says nothing.
-  std::optional<Fit> measure(const Request& request) {
+  // Empty where the class cannot be run that way, the result says nothing, or it is too far away.
+  std::optional<Fit> measure(const Request& request, double most_distance, bool diagnoses = false) {
     std::vector<Case> cases;
     try {
-      if (!is_broken_) cases = cases_of(request);
+      if (!is_broken_) cases = cases_of(request, diagnoses);
     } catch (const InputError&) {
       return std::nullopt;
     }
@@ -159,6 +165,7 @@ class Search {
         fit.finding =
             verdict.looks_like.empty() ? verdict.reason : "it looks like " + verdict.looks_like;
       fit.distance += std::fmin(verdict.accuracy.arithmetic_error, 10);
+      if (fit.distance > most_distance) return std::nullopt;
     }
     return cases.empty() ? std::nullopt : std::optional(fit);
   }
@@ -215,7 +222,7 @@ void adopt_nearest_recipe(ClassSettings& settings, Bench& bench, Devices& device
   settings.notes.emplace_back(
       "differs",
       changes ? fmt::format("it matches with {}; pass that if it is intended", flags_text(*changes))
-              : best->finding);
+              : search.diagnose(*best));
 }
 
 }  // namespace muonbench

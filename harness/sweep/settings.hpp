@@ -56,7 +56,8 @@ struct Settings {
 
   ReferencePlace reference = ReferencePlace::automatic;
   bool tests_response = false;
-  int calls = 1;  ///< on the same input, of which the last is judged
+  bool diagnoses = true;  ///< looks for the method that a wrong Muon step came from, which is slow
+  int calls = 1;          ///< on the same input, of which the last is judged
   bool allows_overwrite = false;
   bool is_eager = false;  ///< a Python kernel runs without torch.compile
   std::vector<Index>

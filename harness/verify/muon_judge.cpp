@@ -355,8 +355,8 @@ class MuonJudge {
     if (reason.empty() && (error <= 3 * typical_error() || start_.rows <= few_rows)) return;
 
     Nearest nearest(error);
-    if (!reason.empty()) offer_scales(nearest);
-    offer_methods(nearest);
+    if (!reason.empty() && c_.settings->diagnoses) offer_scales(nearest);
+    if (reason.empty() || c_.settings->diagnoses) offer_methods(nearest);
     if (reason.empty() && !nearest.explanation()) return;
     if (outgrows_prediction(error, typical_error(), c_.implementation->is_ours(), emulated_error()))
       return note_noise("the steps amplify rounding too much here for its effect to be predicted",
@@ -366,7 +366,7 @@ class MuonJudge {
           "the result is three times closer to the reference for other settings than to the "
           "reference for these";
     verdict.worsen(Status::fail, reason + "; " + local.worst_tile);
-    if (start_.rows > few_rows)
+    if (start_.rows > few_rows && c_.settings->diagnoses)
       nearest.explanation().value_or(decay_explanation()).give_to(verdict);
   }
 
