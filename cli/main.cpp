@@ -38,7 +38,7 @@ void declare(CLI::App& app, const Command& command) {
                               : sub.add_option(name)->type_name(flag.value_name);
     option->description(flag.help)->group(flag.group);
     if (!flag.positional)
-      option->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)->ignore_case();
+      option->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
     else if (flag.value_name.ends_with("..."))
       option->expected(1, -1)->allow_extra_args();
   }
@@ -69,11 +69,15 @@ Arguments collect(const CLI::App& sub, const Command& command) {
   return arguments;
 }
 
-// In the order that CLI11 wants, and with '-' for '_' in the names of flags.
+// In the order that CLI11 wants, and with the names of flags in lower case and with '-' for '_'.
+// CLI11's own ignore_case would compare every pair of flags, and triple the time of a start.
 std::vector<std::string> words_to_parse(const std::vector<std::string>& command_line) {
   std::vector<std::string> words(command_line.rbegin(), command_line.rend() - 1);
   for (std::string& word : words) {
-    if (word.starts_with("--")) std::replace(word.begin(), std::ranges::find(word, '='), '_', '-');
+    if (!word.starts_with("--")) continue;
+    std::string name = lower_case(word.substr(0, word.find('=')));
+    std::ranges::replace(name, '_', '-');
+    word.replace(0, name.size(), name);
   }
   return words;
 }

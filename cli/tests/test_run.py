@@ -97,6 +97,12 @@ def test_modes():
     assert "bf16" in check("--shape 8 --dtype medium").err
 
 
+def test_a_flags_name_may_have_capitals_and_underscores_and_its_value_is_kept():
+    outcome = check("--SHAPE 8 --Input_Scale=2 --CSV=My_File.csv")
+    assert outcome.cases[0]["id"] == check("--shape 8 --input-scale 2").cases[0]["id"]
+    assert Path("My_File.csv").exists()
+
+
 def test_flags_override_a_suite_and_no_axes_mean_the_quick_one():
     Path("suites").mkdir()
     Path("suites/set.csv").write_text("1.5,-0.5,0")
