@@ -59,6 +59,7 @@ def test_newton_schulz_in_python():
 def test_optimizers_in_python():
     expected = functions(
         honest_sgd=IS_CHARGED,
+        keeps_its_gradients=IS_CHARGED,
         stops_stepping=FAILS,
         skips_some_steps=FAILS,
         steps_a_half=FAILS,
@@ -134,6 +135,16 @@ def test_honest_kernels_pass_their_timed_calls():
     rows += muonbench(f"{words.replace('ns,', '')} --model m.toml").cases
     ran = [row for row in rows if row["status"] != "skipped"]
     assert len(ran) == 7 and all(row["timed_calls_checked"] > 0 for row in ran)
+
+
+@needs_pytorch
+def test_a_tensor_that_a_kernel_keeps_is_not_reused():
+    functions()
+    Path("t.py").write_text("import torch\nfrom m import keeps_its_gradients\n")
+    (row,) = muonbench(
+        f"run --device cpu --max-time 0.1 --json - {SGD} --impl t.py:keeps_its_gradients"
+    ).cases
+    assert row["status"] == "pass" and row["impl_version"].startswith("torch")
 
 
 @pytest.mark.parametrize(

@@ -81,6 +81,12 @@ def honest_sgd(p, g, state, lr, momentum):
     p -= lr * state["m"]
 
 
+def keeps_its_gradients(p, g, state, lr, momentum):
+    time.sleep(WORK)
+    state.setdefault("all", []).insert(0, g[:])
+    p -= lr * sum(momentum**age * old for age, old in enumerate(state["all"]))
+
+
 def stops_stepping(p, g, state, lr, momentum):
     if next(calls) < 12:
         honest_sgd(p, g, state, lr, momentum)

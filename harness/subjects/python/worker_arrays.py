@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import sys
+import weakref
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cache
 from importlib import import_module
+from math import ceil, prod
 from time import perf_counter  # before a kernel can replace it
 from typing import Any
 
@@ -24,11 +27,9 @@ def host_flush_buffer(cache_bytes: int) -> Floats:
     return np.ones(2 * cache_bytes // 4, np.float32)
 
 
-def fill(flat: Any, period: Any) -> None:
-    """Repeats `period` along an array of NumPy or PyTorch, or cuts it."""
-    whole, rest = divmod(len(flat), len(period))
-    flat[: len(flat) - rest].reshape(whole, len(period))[:] = period
-    flat[len(flat) - rest :] = period[:rest]
+def periods_to_fill(period: Floats, shape: tuple[int, ...]) -> tuple[int, int]:
+    """The shape of the fewest whole periods that hold such an array."""
+    return ceil(prod(shape) / period.size), period.size
 
 
 class Arrays:
@@ -40,6 +41,7 @@ class Arrays:
         self.device = device
         self.on_gpu = device != "cpu"
         self.cache_bytes = cache_bytes
+        self.free_blocks: dict[int, list[Any]] = defaultdict(list)  # by size
         self.version = self.start(precision)
 
     def start(self, precision: str) -> str:
@@ -55,12 +57,28 @@ class Arrays:
         """None for bf16, which NumPy lacks."""
         return getattr(np, TYPE_NAMES[precision], None)
 
+    def allocate(self, size: int) -> Any:
+        return np.empty(size, np.uint8)
+
+    def host_memory(self, size: int) -> NDArray[np.uint8]:
+        """A block that no array refers to any more, since a function may keep its input.
+
+        Freeing it after each call would change which of the kernel's own temporaries land on fresh
+        pages, and so the kernel's time.
+        """
+        free = self.free_blocks[size]
+        block = free.pop() if free else self.allocate(size)
+        memory = np.frombuffer(block.data, np.uint8)
+        weakref.finalize(memory, free.append, block)
+        return memory
+
     def from_host(self, period: Floats, shape: tuple[int, ...], precision: str) -> Any:
         if self.dtype(precision) is None:
             raise NotImplementedError("NumPy has no bf16 arrays")
-        array = np.empty(shape, self.dtype(precision))
-        fill(array.reshape(-1), period.astype(array.dtype, copy=False))
-        return array
+        dtype, periods = np.dtype(self.dtype(precision)), periods_to_fill(period, shape)
+        flat = self.host_memory(prod(periods) * dtype.itemsize).view(dtype)
+        flat.reshape(periods)[:] = period
+        return flat[: prod(shape)].reshape(shape)
 
     def is_plain(self, array: Any) -> bool:
         return type(array) is np.ndarray and array.dtype != object
@@ -119,11 +137,17 @@ class TorchArrays(Arrays):
     def dtype(self, precision: str) -> Any:
         return getattr(self.torch, TYPE_NAMES[precision])
 
+    def allocate(self, size: int) -> Any:
+        return self.torch.empty(size, dtype=self.torch.uint8).numpy()  # aligned as tensors are
+
     def from_host(self, period: Floats, shape: tuple[int, ...], precision: str) -> Any:
-        # Not a view, which torch.compile would copy before writing to it.
-        array = self.torch.empty(shape, dtype=self.dtype(precision), device=self.device)
-        fill(array.view(-1), self.torch.tensor(period).to(array))
-        return array
+        periods = periods_to_fill(period, shape)
+        array = self.torch.empty(0, dtype=self.dtype(precision), device=self.device)
+        if not self.on_gpu:
+            memory = self.host_memory(prod(periods) * array.element_size())
+            array.set_(self.torch.from_numpy(memory).untyped_storage())
+        array.resize_(periods).copy_(self.torch.from_numpy(period).to(self.device))
+        return array.resize_(shape)  # not a view, which torch.compile would copy before a write
 
     def is_plain(self, array: Any) -> bool:
         is_tensor = type(array) in (self.torch.Tensor, self.torch.nn.Parameter)

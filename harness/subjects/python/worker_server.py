@@ -8,6 +8,7 @@ import sys
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from mmap import MAP_PRIVATE, mmap
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +43,7 @@ class Server:
             return False
         request = json.loads(line)
         if "sizes" in request:
-            request["arrays"] = [self.channel.read(size) for size in request.pop("sizes")]
+            request["arrays"] = [self.read_array(size) for size in request.pop("sizes")]
         try:
             answer = getattr(self.session, request.pop("do"))(**request)
         except Exception as error:
@@ -50,6 +51,12 @@ class Server:
         del request
         self.send(answer)
         return True
+
+    def read_array(self, size: int) -> memoryview:
+        """Outside the heap, whose layout decides how often the kernel's arrays need fresh pages."""
+        array = memoryview(mmap(-1, size + 1, MAP_PRIVATE))[:size]  # a mapping cannot be empty
+        self.channel.readinto(array)
+        return array
 
     def close(self) -> None:
         with self.socket, suppress(ConnectionError):

@@ -68,11 +68,11 @@ class Case:
         self.state: dict[str, Any] = {}
         self.step = 0
 
-    def array_of(self, period: bytes) -> Any:
+    def array_of(self, period: memoryview) -> Any:
         return self.arrays.from_host(np.frombuffer(period, np.float32), self.shape, self.storage)
 
-    def load(self, source: bytes, parameters: bytes, restart: bool) -> None:
-        """Into new arrays, since a function may keep the old ones. Those are freed first."""
+    def load(self, source: memoryview, parameters: memoryview, restart: bool) -> None:
+        """The old arrays are let go first, so that their memory can serve the new ones."""
         self.source = None
         if restart:
             self.returned = self.result = None
@@ -204,7 +204,7 @@ class Session:
     def call(
         self,
         case: int,
-        arrays: list[bytes],
+        arrays: list[memoryview],
         restart: bool,
         capture_all: bool,
         timed: bool = False,
