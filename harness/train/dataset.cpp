@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "harness/inputs/tensor_file.hpp"
 #include "harness/support/host_memory.hpp"

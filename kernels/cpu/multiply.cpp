@@ -1,4 +1,3 @@
-
 #include "kernels/cpu/elements.hpp"
 #include "kernels/cpu/operations.hpp"
 #include "kernels/cpu/parallel.hpp"

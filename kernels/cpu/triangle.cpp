@@ -1,4 +1,3 @@
-
 #include <memory>
 
 #include "kernels/cpu/micro_kernel.hpp"

@@ -32,7 +32,7 @@ auto pointers_to(auto& items, auto is_wanted) {
 }
 
 /// The first of those, or null.
-auto first_where(auto& items, auto is_wanted) {
+auto first_where(auto& items, const auto& is_wanted) {
   const auto found = std::ranges::find_if(items, is_wanted);
   return found == std::end(items) ? nullptr : &*found;
 }
