@@ -8,6 +8,9 @@ build_packages=(g++ cmake ninja-build libopenblas-openmp-dev liblapacke-dev libb
 # shellcheck disable=SC2034
 test_packages=("${build_packages[@]}" libboost-test-dev libboost-context-dev
   libopenmpi-dev openmpi-bin python3-numpy python3-pytest python3-jsonschema locales)
+# shellcheck disable=SC2034
+lint_packages=("${test_packages[@]}" git clang-format-22 clang-tidy-22 libomp-22-dev shellcheck
+  python3-venv)
 
 # NVIDIA's installers leave the toolkit off the PATH.
 if ! command -v nvcc >/dev/null && [[ -x ${CUDA_HOME:-/usr/local/cuda}/bin/nvcc ]]; then

@@ -75,8 +75,9 @@ add_unit_tests(sim_tests tests/sim_test.cpp tests/tensor_core_test.cpp tests/tri
   ${faulty_triangle} ${PROJECT_SOURCE_DIR}/harness/tests/support.cpp)
 target_link_libraries(sim_tests PRIVATE muonbench_sim muonbench_harness)
 target_compile_definitions(sim_tests PRIVATE MUONBENCH_USUAL_TEST_DEVICES="cpu")
+add_test(NAME sim_tests COMMAND sim_tests --report_level=short)
 
 # The unit tests run as an H100, and these of them as an A100 too.
 add_test(NAME no_false_alarm_as_a100 COMMAND unit_tests --run_test=no_false_alarm,hard_inputs)
-set_tests_properties(no_false_alarm_as_a100 PROPERTIES
+set_tests_properties(no_false_alarm_as_a100 PROPERTIES COST 50
   ENVIRONMENT "MUONBENCH_SIM_GPU=a100;MUONBENCH_TEST_DEVICES=cuda-sim")

@@ -1,13 +1,12 @@
 find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS unit_test_framework)
 
-# One Boost.Test program, which CTest runs whole.
+# One Boost.Test program.
 function(add_unit_tests name)
   add_executable(${name} ${ARGN})
   target_link_libraries(${name} PRIVATE muonbench_options Boost::unit_test_framework)
   target_compile_definitions(${name} PRIVATE BOOST_TEST_DYN_LINK)
   target_compile_options(${name} PRIVATE -O1)  # they build much faster, and the work is not theirs
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-  add_test(NAME ${name} COMMAND ${name} --report_level=short)
 endfunction()
 
 function(has_test_packages result python)
@@ -30,6 +29,9 @@ function(add_project_tests)
     <filesystem> <functional> <map> <set> <variant> <boost/test/unit_test.hpp> <fmt/format.h>)
   set_source_files_properties(harness/tests/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
   compile_by_folder(unit_tests)
+  # In two halves that can run side by side.
+  add_test(NAME unit_tests COMMAND unit_tests --report_level=short --run_test=!no_false_alarm)
+  add_test(NAME no_false_alarm COMMAND unit_tests --report_level=short --run_test=no_false_alarm)
   if(MUONBENCH_SANITIZE)
     return()
   endif()
@@ -50,6 +52,7 @@ function(add_project_tests)
   if(NOT MUONBENCH_TEST_PYTHON)
     message(FATAL_ERROR "The tests need a python3 with jsonschema, numpy and pytest")
   endif()
+  set_tests_properties(unit_tests PROPERTIES ENVIRONMENT MUONBENCH_TEST_PYTHON=${MUONBENCH_TEST_PYTHON})
   file(GLOB files CONFIGURE_DEPENDS cli/tests/test_*.py)
   foreach(file IN LISTS files)
     get_filename_component(name ${file} NAME_WE)
@@ -58,4 +61,5 @@ function(add_project_tests)
               --basetemp=${PROJECT_BINARY_DIR}/Testing/${name} ${file})
     set_tests_properties(${name} PROPERTIES ENVIRONMENT MUONBENCH_BUILD=${PROJECT_BINARY_DIR})
   endforeach()
+  set_tests_properties(test_check test_classes test_manual PROPERTIES COST 100)  # the longest first
 endfunction()

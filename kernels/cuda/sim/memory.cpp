@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <cstring>
 #include <map>
-#include <span>
 
 #include <sys/mman.h>
 
@@ -25,7 +24,7 @@ void protect_all(int protection) {
 }
 
 bool fence_is_whole(const unsigned char* start) {
-  return std::ranges::all_of(std::span(start, fence), [](auto byte) { return byte == poison; });
+  return *start == poison && std::memcmp(start, start + 1, fence - 1) == 0;
 }
 
 }  // namespace
