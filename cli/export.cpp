@@ -3,6 +3,7 @@
 #include "cli/destinations.hpp"
 #include "cli/sweep_flags.hpp"
 #include "harness/export/exporter.hpp"
+#include "harness/subjects/worker.hpp"
 #include "harness/support/format.hpp"
 #include "kernels/support/atomic_file.hpp"
 #include "kernels/support/errors.hpp"

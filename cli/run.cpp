@@ -1,5 +1,4 @@
 
-
 #include <unistd.h>
 
 #include "cli/gate.hpp"

@@ -1,4 +1,3 @@
-
 #include "cli/output.hpp"
 #include "cli/sweep_flags.hpp"
 #include "harness/report/context.hpp"

@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "harness/support/interrupt.hpp"
+#include "kernels/support/lists.hpp"
 
 namespace muonbench {
 namespace {

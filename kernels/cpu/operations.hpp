@@ -6,7 +6,6 @@
 #include "kernels/product_table.hpp"
 #include "kernels/scaling.hpp"
 #include "kernels/update.hpp"
-#include "kernels/view.hpp"
 
 namespace muonbench::cpu {
 

@@ -4,6 +4,7 @@
 #include "harness/inputs/tensor_file.hpp"
 #include "harness/support/format.hpp"
 #include "kernels/support/errors.hpp"
+#include "kernels/support/lists.hpp"
 #include "kernels/support/text.hpp"
 
 namespace muonbench {

@@ -1,4 +1,3 @@
-
 #include <nlohmann/json.hpp>
 
 #include "harness/report/row/columns.hpp"
