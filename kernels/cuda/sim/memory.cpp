@@ -18,9 +18,21 @@ std::map<unsigned char*, std::size_t, std::less<>>& blocks() {
   return sizes;
 }
 
+// A large block gets whole huge pages, which are far quicker to open and close than small ones.
+std::size_t mapped_bytes(std::size_t bytes) {
+  const std::size_t page = bytes < 512U << 10U ? 4096 : 2U << 20U;
+  return (bytes + 2 * fence + page - 1) / page * page;
+}
+
+// With one system call for each run of neighbouring blocks.
 void protect_all(int protection) {
-  for (const auto& [start, bytes] : blocks())
-    mprotect(start - fence, bytes + 2 * fence, protection);
+  for (auto block = blocks().begin(); block != blocks().end();) {
+    unsigned char* const first = block->first;
+    std::size_t bytes = 0;
+    for (; block != blocks().end() && block->first == first + bytes; ++block)
+      bytes += mapped_bytes(block->second);
+    mprotect(first - fence, bytes, protection);
+  }
 }
 
 bool fence_is_whole(const unsigned char* start) {
@@ -37,10 +49,10 @@ std::size_t allocated_bytes() {
 
 void* allocate(std::size_t bytes) {
   if (bytes > memory_capacity - allocated_bytes()) return nullptr;
-  const std::size_t mapped = bytes + 2 * fence;
+  const std::size_t mapped = mapped_bytes(bytes);
   void* pages = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (pages == MAP_FAILED) return nullptr;
-  madvise(pages, mapped, MADV_HUGEPAGE);  // fewer pages to open and close
+  madvise(pages, mapped, MADV_HUGEPAGE);
   std::memset(pages, poison, mapped);
   mprotect(pages, mapped, PROT_NONE);
   return blocks().emplace(static_cast<unsigned char*>(pages) + fence, bytes).first->first;
@@ -49,7 +61,7 @@ void* allocate(std::size_t bytes) {
 void release(void* memory) {
   const auto block = blocks().find(static_cast<unsigned char*>(memory));
   require(block != blocks().end(), "the pointer is not a live allocation");
-  munmap(block->first - fence, block->second + 2 * fence);
+  munmap(block->first - fence, mapped_bytes(block->second));
   blocks().erase(block);
 }
 
