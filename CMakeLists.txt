@@ -66,8 +66,6 @@ add_layer(muonbench_kernels OBJECT
   kernels/step kernels/support)
 target_link_libraries(muonbench_kernels
   PUBLIC fmt::fmt PRIVATE Boost::headers nlohmann_json::nlohmann_json ${HWLOC_LIBRARY} ${CMAKE_DL_LIBS})
-file(GLOB file_handling kernels/state/*.cpp kernels/support/*.cpp)  # which has no loops that matter
-set_source_files_properties(${file_handling} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 file(RELATIVE_PATH modules_from_program
   ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/muonbench)
 set_source_files_properties(kernels/modules/loader.cpp PROPERTIES COMPILE_DEFINITIONS

@@ -14,7 +14,7 @@
 namespace muonbench {
 namespace {
 
-struct Described {
+struct DeclaredTensor {
   TensorEntry entry;
   std::optional<std::vector<Index>> shape;
   std::optional<std::vector<Index>> offsets;
@@ -23,7 +23,7 @@ struct Described {
 class HeaderReader final : public nlohmann::json_sax<nlohmann::json> {
  public:
   explicit HeaderReader(Index data_bytes) : data_bytes_(data_bytes) {}
-  std::vector<Described> take() { return std::move(tensors_); }
+  std::vector<DeclaredTensor> take() { return std::move(tensors_); }
   Metadata take_metadata() { return std::move(metadata_); }
 
   bool key(string_t& text) override {
@@ -87,7 +87,7 @@ class HeaderReader final : public nlohmann::json_sax<nlohmann::json> {
                      in_quotes(name_), depth_ >= 2 ? ", " + in_quotes(field_) : "");
   }
 
-  void finish(Described& tensor) const {
+  void finish(DeclaredTensor& tensor) const {
     TensorEntry& entry = tensor.entry;
     if (entry.type_name.empty() || !tensor.shape || !tensor.offsets ||
         tensor.offsets->size() != 2) {
@@ -119,15 +119,15 @@ class HeaderReader final : public nlohmann::json_sax<nlohmann::json> {
   std::string name_;
   std::string field_;
   std::vector<Index>* list_ = nullptr;
-  std::vector<Described> tensors_;
+  std::vector<DeclaredTensor> tensors_;
   Metadata metadata_;
 };
 
-void check_distinct(std::vector<Described>& tensors) {
+void check_distinct(std::vector<DeclaredTensor>& tensors) {
   std::ranges::sort(tensors, {},
-                    [](const Described& t) { return std::tie(t.offsets, t.entry.name); });
+                    [](const DeclaredTensor& t) { return std::tie(t.offsets, t.entry.name); });
   std::set<std::string_view> names;
-  for (Index used = 0; const Described& tensor : tensors) {
+  for (Index used = 0; const DeclaredTensor& tensor : tensors) {
     const std::string& name = tensor.entry.name;
     if (!names.insert(name).second) throw InputError("tensor {} is listed twice", in_quotes(name));
     if (tensor.entry.elements == 0) continue;
@@ -158,11 +158,12 @@ TensorHeader read_safetensors_header(std::istream& file, Index file_bytes) {
       (last == std::string::npos || (header[last] != '}' && header[last] > ' ')))
     throw InputError("the safetensors header is not valid JSON: it does not end with a brace");
   nlohmann::json::sax_parse(header, &reader);
-  std::vector<Described> tensors = reader.take();
+  std::vector<DeclaredTensor> tensors = reader.take();
   check_distinct(tensors);
 
-  for (Described& tensor : tensors) tensor.entry.offset += data_start;
-  return {mapped(tensors, [](Described& t) { return std::move(t.entry); }), reader.take_metadata()};
+  for (DeclaredTensor& tensor : tensors) tensor.entry.offset += data_start;
+  return {mapped(tensors, [](DeclaredTensor& t) { return std::move(t.entry); }),
+          reader.take_metadata()};
 }
 
 }  // namespace muonbench
