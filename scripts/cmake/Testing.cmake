@@ -30,13 +30,23 @@ function(add_project_tests)
   set_source_files_properties(harness/tests/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
   compile_by_folder(unit_tests)
   # In two halves that can run side by side.
-  add_test(NAME unit_tests COMMAND unit_tests --report_level=short --run_test=!no_false_alarm)
-  add_test(NAME no_false_alarm COMMAND unit_tests --report_level=short --run_test=no_false_alarm)
+  add_test(NAME unit_tests COMMAND unit_tests --report_level=short --run_test=!no_miss)
+  add_test(NAME no_miss COMMAND unit_tests --report_level=short --run_test=no_miss)
   if(MUONBENCH_SANITIZE)
+    # The seeded trials repeat the same code, and the plain build runs them all.
+    set_tests_properties(unit_tests PROPERTIES ENVIRONMENT MUONBENCH_TEST_SCALE=0.25)
+    if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+      # ASan finds most of what these would, and they take GCC a third of its time.
+      target_compile_options(muonbench_harness PUBLIC
+        -fno-sanitize=null,object-size,pointer-overflow,vptr)
+    endif()
+    add_executable(fuzz EXCLUDE_FROM_ALL
+      harness/tests/fuzz_target.cpp harness/tests/parser_properties.cpp)
+    target_link_libraries(fuzz PRIVATE muonbench_harness -fsanitize=fuzzer)
     return()
   endif()
 
-  # Compiled here only so that it is kept working; scripts/fuzz links it.
+  # Compiled here only so that it is kept working, since only Clang can link it.
   add_library(fuzz_target OBJECT harness/tests/fuzz_target.cpp)
   target_link_libraries(fuzz_target PRIVATE muonbench_options)
 

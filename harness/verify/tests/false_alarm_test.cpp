@@ -98,7 +98,7 @@ std::string random_family_flags(Random& random) {
 
 int trial_count(int usual) {
   const char* times = std::getenv("MUONBENCH_TEST_SCALE");
-  return usual * (times == nullptr ? 1 : std::stoi(times));
+  return times == nullptr ? usual : static_cast<int>(usual * std::stod(times));
 }
 
 BOOST_AUTO_TEST_SUITE(no_false_alarm)
