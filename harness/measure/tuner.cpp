@@ -154,9 +154,11 @@ Tuning Tuner::plan_for(Device& device, const Case& c, const Input& input, bool m
   for (auto& [role, product] : examples) {
     if (measure) {
       const std::string key = key_of(c, device.info(), product);
-      const ProductTable entrants =
-          wanted ? ProductTable{wanted_for(device, product, *wanted)} : device.product_table();
-      if (!choices_.contains(key)) choices_.emplace(key, Race(device, product, entrants).winner());
+      if (!choices_.contains(key)) {
+        const ProductTable entrants =
+            wanted ? ProductTable{wanted_for(device, product, *wanted)} : device.product_table();
+        choices_.emplace(key, Race(device, product, entrants).winner());
+      }
       const Choice& choice = choices_.at(key);
       plan.of(role) = choice.plan;
       if (tuning.rejection.empty()) tuning.rejection = choice.rejection;

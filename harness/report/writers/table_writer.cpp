@@ -144,45 +144,55 @@ std::string advice_for(const ReportRow& row, std::size_t warning) {
 class Footnotes {
  public:
   void add(const ReportRow& row) {
-    const auto note = [&](int place, bool is_needed, const char* sentence) {
-      if (is_needed) notes_[place] = sentence;
-    };
-    note(0, row.time_ratio.has_value(),
-         "time / ours: the time divided by that of muonbench's fastest kernel for this work");
-    note(1, row.accuracy.polar_error.has_value(),
-         "polar error: the distance from the ideal orthogonal matrix, UV^T");
-    note(2, row.accuracy.arithmetic_error.has_value(),
-         "arithmetic error: the distance from the same steps done in fp64");
-    note(
-        3, row.emulated,
-        "* emulated: the device rounds to this dtype in software, so the time is not a native one");
+    has_ratio_ = has_ratio_ || row.time_ratio;
+    has_polar_error_ = has_polar_error_ || row.accuracy.polar_error;
+    has_arithmetic_error_ = has_arithmetic_error_ || row.accuracy.arithmetic_error;
+    has_emulated_ = has_emulated_ || row.emulated;
     has_unverified_ = has_unverified_ || row.reason == no_verify_reason;
     timed_calls_checked_ += row.timed_calls_checked.value_or(0);
     for (std::size_t i = 0; i < row.warnings.size(); ++i) {
-      if (is_about_the_machine(row.warnings[i]))
-        advice_[row.warnings[i]].push_back(advice_for(row, i));
+      if (!is_about_the_machine(row.warnings[i])) continue;
+      Warning& warning = warnings_[row.warnings[i]];
+      warning.advice = advice_for(row, i);
+      ++warning.cases;
     }
   }
 
-  [[nodiscard]] std::vector<std::string> lines() const {
-    std::vector<std::string> all = mapped(notes_, [](const auto& note) { return note.second; });
-    for (const auto& [name, advice] : advice_) {
-      all.push_back(fmt::format("{}{} ({}): {}", name == "noisy" ? "~ " : "", name,
-                                counted(advice.size(), "case"), advice.back()));
+  [[nodiscard]] std::string text() const {
+    std::string text;
+    const auto note = [&](bool is_needed, const std::string& sentence) {
+      if (is_needed) text += wrapped(printable(sentence), 0);
+    };
+    note(has_ratio_,
+         "time / ours: the time divided by that of muonbench's fastest kernel for this work");
+    note(has_polar_error_, "polar error: the distance from the ideal orthogonal matrix, UV^T");
+    note(has_arithmetic_error_, "arithmetic error: the distance from the same steps done in fp64");
+    note(
+        has_emulated_,
+        "* emulated: the device rounds to this dtype in software, so the time is not a native one");
+    for (const auto& [name, warning] : warnings_) {
+      note(true, fmt::format("{}{} ({}): {}", name == "noisy" ? "~ " : "", name,
+                             counted(warning.cases, "case"), warning.advice));
     }
-    if (has_unverified_)
-      all.emplace_back("unverified: --no-verify or --profile turned the checks off");
-    if (timed_calls_checked_ > 0)
-      all.push_back(counted(timed_calls_checked_, "timed call") +
-                    " of --impl kernels gave the verified result");
-    return all;
+    note(has_unverified_, "unverified: --no-verify or --profile turned the checks off");
+    note(timed_calls_checked_ > 0, counted(timed_calls_checked_, "timed call") +
+                                       " of --impl kernels gave the verified result");
+    return text;
   }
 
  private:
-  std::map<int, std::string> notes_;                        ///< in the order of the columns
-  std::map<std::string, std::vector<std::string>> advice_;  ///< of each case that has the warning
+  struct Warning {
+    std::string advice;
+    std::size_t cases = 0;
+  };
+
+  bool has_ratio_ = false;
+  bool has_polar_error_ = false;
+  bool has_arithmetic_error_ = false;
+  bool has_emulated_ = false;
   bool has_unverified_ = false;
   Index timed_calls_checked_ = 0;
+  std::map<std::string, Warning> warnings_;
 };
 
 class TableWriter final : public ReportWriter {
@@ -203,8 +213,7 @@ class TableWriter final : public ReportWriter {
   }
 
   void finish(const Ending& ending) override {
-    *out_ << '\n';
-    for (const std::string& line : footnotes_.lines()) *out_ << wrapped(printable(line), 0);
+    *out_ << '\n' << footnotes_.text();
     if (const std::string score = score_line(ending); !score.empty())
       *out_ << printable(score) << '\n';
     int total = 0;

@@ -28,7 +28,11 @@ def host_flush_buffer(cache_bytes: int) -> Floats:
 
 
 def periods_to_fill(period: Floats, shape: tuple[int, ...]) -> tuple[int, int]:
-    """The shape of the fewest whole periods that hold such an array."""
+    """The shape of the fewest whole periods that hold such an array.
+
+    The first release allocated as much. glibc sets its thresholds from the sizes that are freed, so
+    an exact size would change the time of a kernel with large temporaries.
+    """
     return ceil(prod(shape) / period.size), period.size
 
 
