@@ -56,16 +56,17 @@ Work read_work(Device& host, std::vector<Bytes> arrays) {
   return [arrays, stand_in] { std::ranges::for_each(arrays, cpu::read_cache_lines); };
 }
 
-double best_time(Device& device, const Work& work) {
+double best_time(Device& device, const Work& work, double for_seconds = 0.25) {
   double best = device.time(work);
   const Stopwatch watch;
-  for (int sample = 0; sample < 3 || watch.seconds() < 0.25; ++sample)
+  for (int sample = 0; sample < 3 || watch.seconds() < for_seconds; ++sample)
     best = std::min(best, device.time(work));
   return best;
 }
 
 double best_tflops(Device& device, Precision precision, Index side, ProductPlan plan) {
-  const double seconds = best_time(device, gemm_work(device, precision, side, plan));
+  const double share = device.info().is_host ? 0.125 : 0.25;  // a CPU has two GEMMs to try
+  const double seconds = best_time(device, gemm_work(device, precision, side, plan), share);
   return 2 * static_cast<double>(side * side * side) / seconds / 1e12;
 }
 
