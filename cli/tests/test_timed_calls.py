@@ -99,6 +99,27 @@ def test_newton_schulz_in_c():
     assert_honest_times("--shape 600x500 --steps 0 --normalize none", expected)
 
 
+# After the verified call and the first timed one, each sample is a call to wake up and a timed one.
+@pytest.mark.parametrize("call", [3, 4], ids=["waking", "timed"])
+@pytest.mark.parametrize(
+    ("in_python", "in_c", "status"),
+    [
+        ("return g * 2", "return 0", "fail"),
+        ("raise ValueError", "return 77", "error"),
+        ("raise NotImplementedError", "return MUONBENCH_UNSUPPORTED", "skipped"),
+    ],
+)
+def test_each_of_the_calls_that_are_sent_together_counts(call, in_python, in_c, status):
+    Path("k.py").write_text(
+        "import itertools\ncalls = itertools.count(1)\ndef copy(g):\n"
+        f"    if len(g) == 20 and next(calls) == {call}: {in_python}\n    return g.copy()\n"
+    )
+    copy = "memcpy(p, g, 4 * task->rows * task->cols)"
+    compile_library("k.so", f"if (task->rows == 20 && ++calls == {call}) {in_c}; {copy}")
+    words = "--shape 20x30,21x30 --steps 0 --normalize none --cache warm --impl k.py:copy,k.so"
+    assert muonbench(f"{TIMED} {words}").statuses == [status, status, "pass", "pass"]
+
+
 def test_a_kernel_that_is_right_only_at_first_fails_the_gate():
     functions()
     outcome = muonbench(f"{TIMED} --shape 24x40 --impl m.py:later_nan --against m.py:honest")

@@ -96,15 +96,21 @@ void ChildProcess::resume() {
   kill(-pid_, SIGCONT);
 }
 
-void ChildProcess::suspend() const { kill(-pid_, SIGSTOP); }
+void ChildProcess::suspend() const {
+  kill(-pid_, SIGSTOP);
+  for (const Stopwatch watch; !reports(WSTOPPED | WEXITED) && watch.seconds() < 0.02;) usleep(20);
+}
+
+bool ChildProcess::reports(int states) const {
+  siginfo_t report{};
+  return waitid(P_PID, pid_, &report, states | WNOHANG | WNOWAIT) == 0 && report.si_pid != 0;
+}
 
 void ChildProcess::wait_until_ready(short event) {
   for (pollfd wanted{channel_.ours, event, 0}; poll(&wanted, 1, 100) <= 0;) {
     throw_if_interrupted();
     // Processes that it started can hold the socket open after it has gone.
-    siginfo_t ended{};
-    if (waitid(P_PID, pid_, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 && ended.si_pid != 0)
-      report_end();
+    if (reports(WEXITED)) report_end();
     if (watch_.seconds() > timeout_seconds_) {
       throw std::runtime_error(
           fmt::format("the worker gave no answer in {:g} s and was stopped; see --impl-timeout",
@@ -159,7 +165,7 @@ std::string ChildProcess::read_line() {
   return line;
 }
 
-double ChildProcess::marked_seconds() const {
+double ChildProcess::marked_seconds(std::size_t skipped) const {
   std::vector<timespec> stamps;
   for (;;) {
     alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(timespec))> control{};
@@ -168,9 +174,9 @@ double ChildProcess::marked_seconds() const {
     if (const cmsghdr* header = CMSG_FIRSTHDR(&message))
       std::memcpy(&stamps.emplace_back(), CMSG_DATA(header), sizeof(timespec));
   }
-  if (stamps.empty()) return 0;
-  return static_cast<double>(stamps.back().tv_sec - stamps.front().tv_sec) +
-         static_cast<double>(stamps.back().tv_nsec - stamps.front().tv_nsec) / 1e9;
+  if (stamps.size() <= skipped) return 0;
+  return static_cast<double>(stamps.back().tv_sec - stamps[skipped].tv_sec) +
+         static_cast<double>(stamps.back().tv_nsec - stamps[skipped].tv_nsec) / 1e9;
 }
 
 }  // namespace muonbench

@@ -25,15 +25,17 @@ class ChildProcess : boost::noncopyable {
 
   /// Lets it run, and starts the time-out afresh.
   void resume();
-  /// Freezes it: an idle thread pool spins, and would slow whatever is timed next.
+  /// Freezes it: an idle thread pool spins, and would slow whatever is timed next. It waits briefly
+  /// for the stop, or threads that we start next would find its cores busy and share one of ours.
   void suspend() const;
 
   void write(std::span<const std::byte> bytes);
   void read(std::span<std::byte> bytes);
   std::string read_line();
-  /// The seconds from the first to the last write to `marks` since this was last asked. The system
-  /// stamps each as it is sent, so the child's own clock plays no part, and we need not be awake.
-  [[nodiscard]] double marked_seconds() const;
+  /// The seconds from the first to the last write to `marks` since this was last asked, without
+  /// the first `skipped` writes. The system stamps each as it is sent, so the child's own clock
+  /// plays no part, and we need not be awake.
+  [[nodiscard]] double marked_seconds(std::size_t skipped) const;
 
  private:
   /// A pipe or a pair of sockets.
@@ -45,6 +47,8 @@ class ChildProcess : boost::noncopyable {
     ~Ends();
   };
 
+  /// Whether it is in one of these states of waitid's.
+  [[nodiscard]] bool reports(int states) const;
   void wait_until_ready(short event);
   [[noreturn]] void report_end();
 

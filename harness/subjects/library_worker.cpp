@@ -18,9 +18,17 @@ namespace {
 
 using nlohmann::json;
 
+struct ReceivedRequest {
+  json fields;
+  std::vector<float> source{};
+  std::vector<Index> positions{};
+  std::vector<float> parameters{};
+};
+
 struct Reply {
   json fields = json::object();
   std::vector<float> values{};
+  bool is_refusal = false;
 };
 
 class Channel {
@@ -30,20 +38,23 @@ class Channel {
       throw InputError("'{}' is only for muonbench to run", library_worker_command);
   }
 
-  /// Null once the harness has gone.
-  json read_request() {
-    std::string line;
-    for (int c = 0; (c = std::fgetc(in_)) != '\n'; line += static_cast<char>(c)) {
-      if (c == EOF) return {};
+  /// One request, or those that come in a row. None once the harness has gone.
+  std::vector<ReceivedRequest> read_requests() {
+    std::vector<ReceivedRequest> requests;
+    while (requests.empty() || requests.back().fields.value("more", false)) {
+      std::string line;
+      for (int c = 0; (c = std::fgetc(in_)) != '\n'; line += static_cast<char>(c)) {
+        if (c == EOF) return {};
+      }
+      ReceivedRequest& request = requests.emplace_back();
+      request.fields = json::parse(line);
+      if (!request.fields.contains("sizes")) continue;
+      const json& sizes = request.fields.at("sizes");
+      request.source = read_array<float>(sizes.at(0));
+      request.positions = read_array<Index>(sizes.at(1));
+      request.parameters = read_array<float>(sizes.at(2));
     }
-    return json::parse(line);
-  }
-  template <class T>
-  std::vector<T> read_array(std::size_t bytes) {
-    std::vector<T> array(bytes / sizeof(T));
-    if (bytes > 0 && std::fread(array.data(), bytes, 1, in_) != 1)
-      throw std::runtime_error("the request was cut short");
-    return array;
+    return requests;
   }
   void send(Reply reply) {
     reply.fields["values"] = reply.values.size();
@@ -58,6 +69,14 @@ class Channel {
   }
 
  private:
+  template <class T>
+  std::vector<T> read_array(std::size_t bytes) {
+    std::vector<T> array(bytes / sizeof(T));
+    if (bytes > 0 && std::fread(array.data(), bytes, 1, in_) != 1)
+      throw std::runtime_error("the request was cut short");
+    return array;
+  }
+
   std::FILE* in_ = fdopen(ChildProcess::channel, "r");
   std::FILE* out_ = fdopen(ChildProcess::channel, "w");
 };
@@ -96,10 +115,10 @@ double time_run(LibraryCase& prepared, bool timed) {
 
 class Session {
  public:
-  Session(const std::filesystem::path& path, Channel& channel)
-      : library_(path), channel_(&channel) {}
+  explicit Session(const std::filesystem::path& path) : library_(path) {}
 
-  Reply answer(const json& request) {
+  Reply answer(const ReceivedRequest& received) {
+    const json& request = received.fields;
     const std::string what = request.at("do");
     if (what == "prepare") {
       cases_.try_emplace(++last_number_, library_, devices_, request);
@@ -107,7 +126,7 @@ class Session {
     }
     LibraryCase& prepared = cases_.at(request.at("case"));
     const Work run = [&] { prepared.run(); };
-    if (what == "call") return call(prepared, request);
+    if (what == "call") return call(prepared, received);
     if (what == "result") return {.values = prepared.result().read()};
     if (what == "yardstick")
       return {
@@ -123,11 +142,8 @@ class Session {
   }
 
  private:
-  Reply call(LibraryCase& prepared, const json& request) {
-    const json& sizes = request.at("sizes");
-    const auto source = channel_->read_array<float>(sizes.at(0));
-    const auto positions = channel_->read_array<Index>(sizes.at(1));
-    const auto parameters = channel_->read_array<float>(sizes.at(2));
+  static Reply call(LibraryCase& prepared, const ReceivedRequest& received) {
+    const auto& [request, source, positions, parameters] = received;
     move_to(request.value("core", -1));
     const bool is_watched = request.value("watched", false);
     if (!parameters.empty())
@@ -150,7 +166,6 @@ class Session {
   }
 
   Library library_;
-  Channel* channel_;
   Devices devices_;
   std::map<int, LibraryCase> cases_;
   int last_number_ = 0;
@@ -158,7 +173,7 @@ class Session {
 
 Reply or_refusal(const std::function<Reply()>& work) {
   const auto refusal = [](const char* kind, const std::string& cause) {
-    return Reply{{{kind, cause}}};
+    return Reply{.fields = {{kind, cause}}, .is_refusal = true};
   };
   try {
     return work();
@@ -181,11 +196,19 @@ void serve_library(int threads, const std::filesystem::path& path) {
   Channel channel;
   std::unique_ptr<Session> session;
   channel.send(or_refusal([&] {
-    session = std::make_unique<Session>(path, channel);
+    session = std::make_unique<Session>(path);
     return Reply{};
   }));
-  for (json request; session && !(request = channel.read_request()).is_null();)
-    channel.send(or_refusal([&] { return session->answer(request); }));
+  for (std::vector<ReceivedRequest> requests;
+       session && !(requests = channel.read_requests()).empty();) {
+    std::vector<Reply> replies;
+    for (const ReceivedRequest& request : requests) {
+      if (replies.emplace_back(or_refusal([&] { return session->answer(request); })).is_refusal)
+        break;
+    }
+    requests.clear();
+    for (Reply& reply : replies) channel.send(std::move(reply));
+  }
 }
 
 }  // namespace muonbench

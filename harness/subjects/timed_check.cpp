@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 #include <random>
+#include <span>
 
 #include <fmt/core.h>
 
@@ -45,20 +46,11 @@ TimedCheck::TimedCheck(const Case& c, const Input& input)
   for (const Index position : sampled_) origins_.push_back(static_cast<float>(origin_at(position)));
 }
 
-std::span<const Index> TimedCheck::positions() const {
-  return captures_all_ ? std::span<const Index>() : std::span(positions_);
-}
-
 double TimedCheck::origin_at(Index position) const {
   if (!case_.is_optimizer()) return 0;
   const float value = input_->values[position];
   const Storage type = case_.element_type();
   return type == Storage::fp32 ? value : reference::format_of(type).round(value);
-}
-
-void TimedCheck::start_verified_pass() {
-  kept_.clear();
-  positions_ = sampled_;
 }
 
 void TimedCheck::record(std::vector<float> captured) { kept_.push_back(std::move(captured)); }
@@ -115,36 +107,35 @@ void TimedCheck::start_varied_pass() {
   std::array<Index, 8> repeats{0, last_repeat};
   for (Index& repeat : std::span(repeats).subspan(2)) repeat = random_.below(last_repeat + 1);
 
-  positions_.resize(sampled_.size());
-  signs_.resize(sampled_.size());
+  Places places{std::vector<Index>(sampled_.size()), std::vector<float>(sampled_.size())};
   for (std::size_t i = 0; i < sampled_.size(); ++i) {
     const auto [position, sign] = variation.place_of(sampled_[i]);
     const Index repeated = position + repeats.at(i % repeats.size()) * unit_.elements();
-    positions_[i] = repeated < elements ? repeated : repeated - unit_.elements();
-    signs_[i] = sign;
+    places.positions[i] = repeated < elements ? repeated : repeated - unit_.elements();
+    places.signs[i] = sign;
   }
+  places_ = std::make_shared<Places>(std::move(places));
 }
 
-std::vector<float> TimedCheck::parameters() const {
-  return variation_ && case_.is_optimizer() ? variation_->of(input_->values) : std::vector<float>();
+TimedCheck::Call TimedCheck::varied_call(std::size_t number) {
+  if (number == 0) start_varied_pass();
+  const Variation& variation = variation_.value();
+  if (!case_.is_optimizer()) return {number, variation.of(input_->values), {}, places_};
+  return {number, variation.of(input_->gradients[number]),
+          number == 0 ? variation.of(input_->values) : std::vector<float>(), places_};
 }
 
-std::vector<float> TimedCheck::source(std::size_t call) const {
-  const std::vector<float>& values =
-      case_.is_optimizer() ? input_->gradients[call] : input_->values;
-  return variation_ ? variation_->of(values) : values;
-}
-
-void TimedCheck::check(std::size_t call, const std::vector<float>& captured) {
+void TimedCheck::check(const Call& call, const std::vector<float>& captured) {
   if (!allowed_squares_) return;
-  const std::vector<float>& kept = kept_.at(call);
+  const std::vector<float>& kept = kept_.at(call.number);
+  const auto& [positions, signs] = *call.places;
   double differences = 0;
   double kept_moves = 0;
   double moves = 0;
   Index moved = 0;
   for (std::size_t i = 0; i < kept.size(); ++i) {
     if (!std::isfinite(kept[i])) continue;
-    const double value = signs_[i] * captured.at(captures_all_ ? positions_[i] : i);
+    const double value = signs[i] * captured.at(captures_all_ ? positions[i] : i);
     const double origin = origins_[i];
     differences += squared(value - kept[i]);
     kept_moves += squared(kept[i] - origin);

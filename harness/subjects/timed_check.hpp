@@ -1,7 +1,7 @@
 #pragma once
 
+#include <memory>
 #include <optional>
-#include <span>
 
 #include "harness/subjects/variation.hpp"
 #include "harness/sweep/case.hpp"
@@ -19,18 +19,30 @@ class WrongTimedCall : public std::runtime_error {
 /// verified pass is kept at some random positions, and each later pass is a Variation of it.
 class TimedCheck {
  public:
+  /// Where a variation puts the positions that are kept, and with what signs.
+  struct Places {
+    std::vector<Index> positions;
+    std::vector<float> signs;
+  };
+  struct Call {
+    std::size_t number;  ///< in its pass
+    std::vector<float> source;
+    std::vector<float> parameters;  ///< for an optimizer's first step
+    std::shared_ptr<const Places> places;
+  };
+
   /// `input` must outlive this.
   TimedCheck(const Case& c, const Input& input);
 
   [[nodiscard]] std::size_t calls_in_a_pass() const {
     return std::max<std::size_t>(1, input_->gradients.size());
   }
-  /// The positions to capture in this pass's results, unless they are to be captured whole.
-  [[nodiscard]] std::span<const Index> positions() const;
+  /// Whether results are to be captured whole, and not at the positions that are given.
   [[nodiscard]] bool captures_all() const { return captures_all_; }
 
   // The pass that is verified, on the input as it is.
-  void start_verified_pass();
+  void start_verified_pass() { kept_.clear(); }
+  [[nodiscard]] const std::vector<Index>& kept_positions() const { return sampled_; }
   void record(std::vector<float> captured);
   /// Whether the whole result, which was read later, is what the last call had left.
   [[nodiscard]] bool record_result(const std::vector<float>& result);
@@ -38,14 +50,14 @@ class TimedCheck {
   void allow_for(const Verdict& verdict);
 
   // The passes that are timed.
-  void start_varied_pass();
-  [[nodiscard]] std::vector<float> parameters() const;
-  [[nodiscard]] std::vector<float> source(std::size_t call) const;
+  /// Number 0 starts a pass.
+  [[nodiscard]] Call varied_call(std::size_t number);
   /// Throws WrongTimedCall.
-  void check(std::size_t call, const std::vector<float>& captured);
+  void check(const Call& call, const std::vector<float>& captured);
   [[nodiscard]] Index checked_calls() const { return checked_calls_; }
 
  private:
+  void start_varied_pass();
   /// What a result is measured from: the first parameters, or zero.
   [[nodiscard]] double origin_at(Index position) const;
 
@@ -62,8 +74,7 @@ class TimedCheck {
   std::optional<double> allowed_squares_;  ///< the most that the squared differences may sum to
 
   std::optional<Variation> variation_;
-  std::vector<Index> positions_;
-  std::vector<float> signs_;
+  std::shared_ptr<const Places> places_;
   Index checked_calls_ = 0;
 };
 

@@ -10,10 +10,30 @@ namespace {
 
 using nlohmann::json;
 
+bool is_refusal(const json& answer) {
+  return answer.contains("bad_input") || answer.contains("unsupported") || answer.contains("error");
+}
+
 void require_accepted(const json& answer) {
   if (answer.contains("bad_input")) throw InputError("{}", answer.value("bad_input", ""));
   if (answer.contains("unsupported")) throw Unsupported(answer.value("unsupported", ""));
   if (answer.contains("error")) throw std::runtime_error(answer.value("error", ""));
+}
+
+void send(ChildProcess& child, Worker::Request& request) {
+  for (const Bytes array : request.arrays) request.fields["sizes"].push_back(array.size());
+  const std::string line =
+      request.fields.dump(-1, ' ', false, json::error_handler_t::replace) + "\n";
+  child.write(std::as_bytes(std::span(line)));
+  for (const Bytes array : request.arrays) child.write(array);
+}
+
+Worker::Answer receive(ChildProcess& child) {
+  Worker::Answer answer;
+  answer.fields = json::parse(child.read_line());
+  answer.values.resize(answer.fields.value("values", std::size_t{0}));
+  child.read(std::as_writable_bytes(std::span(answer.values)));
+  return answer;
 }
 
 }  // namespace
@@ -50,28 +70,34 @@ ChildProcess& Worker::start() {
   }
 }
 
-Worker::Answer Worker::ask(json request, const std::vector<Bytes>& arrays) {
+Worker::Answer Worker::ask(json request) {
+  return std::move(ask_in_a_row({Request{std::move(request)}}).front());
+}
+
+std::vector<Worker::Answer> Worker::ask_in_a_row(std::vector<Request> requests) {
+  constexpr std::size_t marks_of_a_call = 2;
   ChildProcess& child = start();
-  Answer answer;
+  std::vector<Answer> answers;
   try {
     child.resume();
-    for (const Bytes array : arrays) request["sizes"].push_back(array.size());
-    const std::string line = request.dump(-1, ' ', false, json::error_handler_t::replace) + "\n";
-    child.write(std::as_bytes(std::span(line)));
-    for (const Bytes array : arrays) child.write(array);
-    answer.fields = json::parse(child.read_line());
-    answer.values.resize(answer.fields.value("values", std::size_t{0}));
-    child.read(std::as_writable_bytes(std::span(answer.values)));
-    answer.marked_seconds = child.marked_seconds();
+    for (Request& request : requests) {
+      if (&request != &requests.back()) request.fields["more"] = true;
+      send(child, request);
+    }
+    while (answers.size() < requests.size()) {
+      if (is_refusal(answers.emplace_back(receive(child)).fields)) break;
+    }
+    answers.back().marked_seconds = child.marked_seconds(marks_of_a_call * (answers.size() - 1));
   } catch (...) {
     process_.reset();
     throw;
   }
   // An error can leave a GPU context unusable, so the next case gets a new process.
-  if (answer.fields.contains("error") && !answer.fields.value("can_go_on", false)) process_.reset();
-  if (answer.fields.contains("unsupported") || answer.fields.value("can_go_on", false)) suspend();
-  require_accepted(answer.fields);
-  return answer;
+  const json& last = answers.back().fields;
+  if (last.contains("error") && !last.value("can_go_on", false)) process_.reset();
+  if (last.contains("unsupported") || last.value("can_go_on", false)) suspend();
+  require_accepted(last);
+  return answers;
 }
 
 void Worker::suspend() const {

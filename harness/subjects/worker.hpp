@@ -17,6 +17,9 @@
 // "error", "unsupported" or "bad_input" is a refusal; after an error the process is ended, unless
 // the answer has "can_go_on". The first answer says that the kernel loaded.
 //
+// A request with "more" waits for the next. The worker then carries them all out, up to the first
+// refusal, before it answers any, so that it does not sleep between them.
+//
 //   signature  the parameters of a Python function, or the names of an optimizer class or factory
 //   mapping    how that class takes the settings of a "kernel", and its defaults for them
 //   prepare    sets a case up, and answers with the "case" number that the other requests give
@@ -41,6 +44,10 @@ struct WorkerOptions {
 /// The process of one implementation. It starts when first asked, and again after an error.
 class Worker {
  public:
+  struct Request {
+    nlohmann::json fields;
+    std::vector<Bytes> arrays{};
+  };
   struct Answer {
     nlohmann::json fields;
     std::vector<float> values;
@@ -52,7 +59,10 @@ class Worker {
   /// Throws InputError if a library is not one of ours, and std::runtime_error on other trouble.
   ChildProcess& start();
   /// Throws Unsupported, or std::runtime_error, where the answer is a refusal.
-  Answer ask(nlohmann::json request, const std::vector<Bytes>& arrays = {});
+  Answer ask(nlohmann::json request);
+  /// Likewise, for requests to be carried out with no pause. All but the last must be calls, and
+  /// only the last has `marked_seconds`.
+  std::vector<Answer> ask_in_a_row(std::vector<Request> requests);
   /// Until the next request.
   void suspend() const;
   [[nodiscard]] bool is_running() const { return process_.has_value(); }

@@ -53,9 +53,11 @@ class WorkerSubject final : public Subject {
     const bool is_optimizer = !input_->gradients.empty();
     check_->start_verified_pass();
     for (std::size_t i = 0; i < check_->calls_in_a_pass(); ++i) {
-      Worker::Answer answer =
-          call(i, is_optimizer ? input_->gradients[i] : input_->values,
-               is_optimizer ? raw(input_->values) : Bytes(), {{"watched", true}});
+      Worker::Request request = call_request(
+          i, is_optimizer ? input_->gradients[i] : input_->values,
+          is_optimizer && i == 0 ? raw(input_->values) : Bytes(), check_->kept_positions());
+      request.fields["watched"] = true;
+      Worker::Answer answer = std::move(worker_->ask_in_a_row({request}).front());
       if (outputs.fault.empty()) outputs.fault = answer.fields.value("fault", "");
       if (outputs.fault.empty() && !allows_overwrite_ &&
           answer.fields.value("overwrote_input", false))
@@ -91,45 +93,54 @@ class WorkerSubject final : public Subject {
   [[nodiscard]] std::string version() const override { return version_; }
 
  private:
-  Worker::Answer ask(const char* what, json request, const std::vector<Bytes>& arrays = {}) {
+  Worker::Answer ask_once(const char* what, json request = {}) {
     request["do"] = what;
     request["case"] = number_;
-    return worker_->ask(std::move(request), arrays);
-  }
-  Worker::Answer ask_once(const char* what, json request = {}) {
-    Worker::Answer answer = ask(what, std::move(request));
+    Worker::Answer answer = worker_->ask(std::move(request));
     worker_->suspend();
     return answer;
   }
 
-  Worker::Answer call(std::size_t number, const std::vector<float>& source, Bytes parameters,
-                      json request) {
-    request["restart"] = number == 0;
-    request["capture_all"] = check_->captures_all();
-    return ask(
-        "call", std::move(request),
-        {raw(source), std::as_bytes(check_->positions()), number == 0 ? parameters : Bytes()});
+  [[nodiscard]] Worker::Request call_request(std::size_t number, const std::vector<float>& source,
+                                             Bytes parameters,
+                                             const std::vector<Index>& positions) const {
+    const bool captures_all = check_->captures_all();
+    return {{{"do", "call"},
+             {"case", number_},
+             {"restart", number == 0},
+             {"capture_all", captures_all}},
+            {raw(source), captures_all ? Bytes() : raw(positions), parameters}};
   }
 
-  Worker::Answer varied_call(json request) {
-    const std::size_t number =
-        std::exchange(next_call_, (next_call_ + 1) % check_->calls_in_a_pass());
-    if (number == 0) check_->start_varied_pass();
-    Worker::Answer answer =
-        call(number, check_->source(number),
-             raw(number == 0 ? check_->parameters() : std::vector<float>()), std::move(request));
-    if (const std::string fault = answer.fields.value("fault", ""); !fault.empty())
-      throw WrongTimedCall("in a timed call, " + fault);
-    check_->check(number, answer.values);
-    ++calls_;
-    return answer;
+  // The next `count` calls, each on new contents. `fields` and the answer are those of the last.
+  Worker::Answer varied_calls(std::size_t count, const json& fields = json::object()) {
+    std::vector<TimedCheck::Call> calls;
+    for (; calls.size() < count; next_call_ = (next_call_ + 1) % check_->calls_in_a_pass())
+      calls.push_back(check_->varied_call(next_call_));
+    std::vector<Worker::Request> requests = mapped(calls, [&](const TimedCheck::Call& call) {
+      return call_request(call.number, call.source, raw(call.parameters), call.places->positions);
+    });
+    requests.back().fields.update(fields);
+    std::vector<Worker::Answer> answers = worker_->ask_in_a_row(std::move(requests));
+    for (std::size_t i = 0; i < count; ++i, ++calls_) {
+      if (const std::string fault = answers[i].fields.value("fault", ""); !fault.empty())
+        throw WrongTimedCall("in a timed call, " + fault);
+      check_->check(calls[i], answers[i].values);
+    }
+    return std::move(answers.back());
+  }
+
+  // An optimizer's first step does, `ahead` calls from now.
+  [[nodiscard]] bool makes_state(std::size_t ahead = 0) const {
+    const std::size_t pass = check_->calls_in_a_pass();
+    return pass > 1 && (next_call_ + ahead) % pass == 0;
   }
 
   // Events time one stream. However a kernel spreads its work over others, it takes at least as
   // long as the whole GPU stays busy after the call has returned.
   void untimed_call() {
-    const bool sets_up = calls_ == 0 || (next_call_ == 0 && check_->calls_in_a_pass() > 1);
-    const double wait = varied_call({}).marked_seconds;
+    const bool sets_up = calls_ == 0 || makes_state();
+    const double wait = varied_calls(1).marked_seconds;
     if (!sets_up && !device_->info().is_host)
       least_gpu_wait_ = std::min(least_gpu_wait_.value_or(wait), wait);
   }
@@ -145,11 +156,13 @@ class WorkerSubject final : public Subject {
     // its threads with the flush, which wakes them.
     const bool is_host = device_->info().is_host;
     const double shows_below = is_library_ && cache == Cache::cold ? 0.2e-3 : 50e-3;
-    if (last_seconds_ < shows_below || !is_host) untimed_call();
-    // An optimizer's first step makes its state.
-    if (next_call_ == 0 && check_->calls_in_a_pass() > 1) untimed_call();
+    const bool is_short = is_host && last_seconds_ < shows_below;
+    std::size_t untimed = is_short || !is_host ? 1 : 0;
+    if (makes_state(untimed)) ++untimed;
+    // Even a short sleep between calls would show in it.
+    for (; untimed > 0 && !is_short; --untimed) untimed_call();
     request.update({{"timed", true}, {"cold", cache == Cache::cold}});
-    const Worker::Answer answer = varied_call(std::move(request));
+    const Worker::Answer answer = varied_calls(untimed + 1, request);
     worker_->suspend();
 
     const double by_our_clock =

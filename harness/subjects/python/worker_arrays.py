@@ -71,7 +71,12 @@ class Arrays:
         pages, and so the kernel's time.
         """
         free = self.free_blocks[size]
-        block = free.pop() if free else self.allocate(size)
+        if not free:
+            # The first release left such a gap by copying, and those temporaries fill it first.
+            gap = self.allocate(size)
+            free.append(self.allocate(size))
+            del gap
+        block = free.pop()
         memory = np.frombuffer(block.data, np.uint8)
         weakref.finalize(memory, free.append, block)
         return memory

@@ -8,13 +8,18 @@ import sys
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from mmap import MAP_PRIVATE, mmap
+from mmap import MAP_POPULATE, MAP_PRIVATE, mmap
 from pathlib import Path
 from typing import Any
 
 
 class BadInputError(Exception):
     """The user's flags are at fault, and not the kernel."""
+
+
+def bytes_off_the_heap(size: int) -> memoryview:
+    """The heap's layout decides how often the kernel's own arrays need fresh pages."""
+    return memoryview(mmap(-1, size + 1, MAP_PRIVATE | MAP_POPULATE))[:size]  # none can be empty
 
 
 class Server:
@@ -37,24 +42,32 @@ class Server:
         return True
 
     def answer(self) -> bool:
-        """Answers one request, or gives False if there are no more."""
-        line = self.channel.readline()
-        if not line:
-            return False
-        request = json.loads(line)
-        if "sizes" in request:
-            request["arrays"] = [self.read_array(size) for size in request.pop("sizes")]
+        """Answers one request, or those that come in a row. Gives False if there are no more."""
+        requests: list[dict[str, Any]] = []
+        while not requests or requests[-1].pop("more", False):
+            line = self.channel.readline()
+            if not line:
+                return False
+            requests.append(self.read_request(line))
+        answers = []
         try:
-            answer = getattr(self.session, request.pop("do"))(**request)
+            for request in requests:
+                answers.append(getattr(self.session, request.pop("do"))(**request))
         except Exception as error:
-            answer = {**self.refusal(error), "can_go_on": not self.session.has_used_gpu}
-        del request
-        self.send(answer)
+            answers.append({**self.refusal(error), "can_go_on": not self.session.has_used_gpu})
+        del request, requests
+        for answer in answers:
+            self.send(answer)
         return True
 
+    def read_request(self, line: bytes) -> dict[str, Any]:
+        request: dict[str, Any] = json.loads(line)
+        if "sizes" in request:
+            request["arrays"] = [self.read_array(size) for size in request.pop("sizes")]
+        return request
+
     def read_array(self, size: int) -> memoryview:
-        """Outside the heap, whose layout decides how often the kernel's arrays need fresh pages."""
-        array = memoryview(mmap(-1, size + 1, MAP_PRIVATE))[:size]  # a mapping cannot be empty
+        array = bytes_off_the_heap(size)
         self.channel.readinto(array)
         return array
 

@@ -14,11 +14,12 @@ from time import process_time, thread_time
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from worker_arrays import Arrays, array_library
 from worker_loading import argument_values
 from worker_optimizers import library_optimizer, named_parameters, takes_any_keyword
-from worker_server import BadInputError
+from worker_server import BadInputError, bytes_off_the_heap
 
 Answer = dict[str, Any]
 
@@ -42,6 +43,12 @@ def move_to(core: int) -> None:
     if core in allowed:
         sched_setaffinity(0, {core})
         sched_setaffinity(0, allowed)
+
+
+def copy_off_the_heap(array: NDArray[Any]) -> NDArray[Any]:
+    copy = np.frombuffer(bytes_off_the_heap(array.nbytes), array.dtype)
+    copy[:] = array.ravel()
+    return copy
 
 
 class Case:
@@ -216,13 +223,14 @@ class Session:
         source, positions, parameters = arrays
         move_to(core)
         prepared.load(source, parameters, restart)
-        index = np.unravel_index(np.frombuffer(positions, np.int64), prepared.shape)
+        flat_index = np.frombuffer(positions, np.int64)
+        index = tuple(map(copy_off_the_heap, np.unravel_index(flat_index, prepared.shape)))
         answer = prepared.time(timed, cold, self.marks, self.threads)
         if not prepared.has_right_shape():
             found = tuple(prepared.result.shape)
             return {"fault": f"the result's shape is {found}, and the input's {prepared.shape}"}
         captured = prepared.result if capture_all else prepared.result[index]
-        answer["array"] = prepared.arrays.to_host(captured).copy()
+        answer["array"] = copy_off_the_heap(prepared.arrays.to_host(captured))
         # An optimizer class may use up .grad, as PyTorch's own SGD does.
         if watched and not self.optimizer:
             is_kept = prepared.arrays.equal(prepared.source, prepared.array_of(source))
