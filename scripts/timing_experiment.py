@@ -2,7 +2,8 @@
 
 OLD is the program of the first release, which did not check them. It and this build time the same
 honest kernels, in pairs of runs whose order alternates. Each figure is the geometric mean of the
-pairs' ratios, without the highest and lowest fifth. It exits 1 if a target is missed.
+pairs' ratios, without the highest and lowest fifth. The range of the release's own figures is
+printed beside it. It exits 1 if a target is missed.
 """
 
 from __future__ import annotations
@@ -60,7 +61,7 @@ def write_kernel(folder: Path, language: str, kernel: str) -> str:
 def measure(program: Path, flags: list[str]) -> list[float]:
     """The median time of each case, and then the run's own."""
     start = time.monotonic()
-    command = [str(program), "run", "--device", "cpu", "--threads", "1", "--csv", "-", *flags]
+    command = [str(program), "run", "--device", "cpu", "--csv", "-", *flags]
     table = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     seconds = time.monotonic() - start
     return [float(row["time_ms_median"]) for row in csv.DictReader(table.splitlines())] + [seconds]
@@ -84,7 +85,8 @@ def compare(old: Path, new: Path, flags: list[str], names: list[str], pairs: int
         means = sorted(trimmed_mean(chance.choices(ratios, k=pairs)) for _ in range(1000))
         found.append(trimmed_mean(ratios))
         spread = f"({means[50]:.3f} to {means[949]:.3f})"
-        print(f"{name:32}{statistics.median(before):8.2f}  {found[-1]:.3f} {spread}", flush=True)
+        release = f"{statistics.median(before):.2f} ({min(before):.2f} to {max(before):.2f})"
+        print(f"{name:32}{release:28}{found[-1]:.3f} {spread}", flush=True)
     return found.pop() <= MOST_RUN_RATIO and all(abs(r - 1) <= MOST_TIME_CHANGE for r in found)
 
 
@@ -96,8 +98,10 @@ def main() -> int:
     parser.add_argument("--languages", nargs="+", default=["c", "numpy", "torch"])
     parser.add_argument("--kernels", nargs="+", choices=SHAPES, default=list(SHAPES))
     parser.add_argument("--python", default=sys.executable, help="with NumPy and PyTorch")
+    parser.add_argument("--threads", default="1", help="for both programs (1)")
+    parser.add_argument("--cache", default="cold", choices=["cold", "warm"])
     arguments = parser.parse_args()
-    print(f"{'':32}{'release':>8}  this build / release")
+    print(f"{'':32}{'release':28}this build / release")
     is_met = True
     for language in arguments.languages:
         for kernel in arguments.kernels:
@@ -107,6 +111,7 @@ def main() -> int:
                 flags = ["--kernel", kernel, "--shape", SHAPES[kernel], "--dtype", "fp32"]
                 flags += ["--impl", write_kernel(Path(folder), language, kernel)]
                 flags += ["--python", arguments.python]
+                flags += ["--threads", arguments.threads, "--cache", arguments.cache]
                 is_met &= compare(arguments.old, arguments.program, flags, names, arguments.pairs)
     return 0 if is_met else 1
 
