@@ -119,7 +119,8 @@ void TimedCheck::start_varied_pass() {
 
 TimedCheck::Call TimedCheck::varied_call(std::size_t number) {
   if (number == 0) start_varied_pass();
-  const Variation& variation = variation_.value();
+  if (!variation_) throw std::logic_error("a timed pass must start at its first call");
+  const Variation& variation = *variation_;
   if (!case_.is_optimizer()) return {number, variation.of(input_->values), {}, places_};
   return {number, variation.of(input_->gradients[number]),
           number == 0 ? variation.of(input_->values) : std::vector<float>(), places_};
