@@ -10,6 +10,7 @@
 
 #include "harness/subjects/child_process.hpp"
 #include "harness/subjects/library_case.hpp"
+#include "harness/subjects/worker.hpp"
 #include "harness/support/busy_watch.hpp"
 #include "kernels/support/errors.hpp"
 
@@ -28,7 +29,6 @@ struct ReceivedRequest {
 struct Reply {
   json fields = json::object();
   std::vector<float> values{};
-  bool is_refusal = false;
 };
 
 class Channel {
@@ -173,7 +173,7 @@ class Session {
 
 Reply or_refusal(const std::function<Reply()>& work) {
   const auto refusal = [](const char* kind, const std::string& cause) {
-    return Reply{.fields = {{kind, cause}}, .is_refusal = true};
+    return Reply{{{kind, cause}}};
   };
   try {
     return work();
@@ -203,8 +203,8 @@ void serve_library(int threads, const std::filesystem::path& path) {
        session && !(requests = channel.read_requests()).empty();) {
     std::vector<Reply> replies;
     for (const ReceivedRequest& request : requests) {
-      if (replies.emplace_back(or_refusal([&] { return session->answer(request); })).is_refusal)
-        break;
+      replies.push_back(or_refusal([&] { return session->answer(request); }));
+      if (is_refusal(replies.back().fields)) break;
     }
     requests.clear();
     for (Reply& reply : replies) channel.send(std::move(reply));

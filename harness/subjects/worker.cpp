@@ -10,10 +10,6 @@ namespace {
 
 using nlohmann::json;
 
-bool is_refusal(const json& answer) {
-  return answer.contains("bad_input") || answer.contains("unsupported") || answer.contains("error");
-}
-
 void require_accepted(const json& answer) {
   if (answer.contains("bad_input")) throw InputError("{}", answer.value("bad_input", ""));
   if (answer.contains("unsupported")) throw Unsupported(answer.value("unsupported", ""));
@@ -37,6 +33,10 @@ Worker::Answer receive(ChildProcess& child) {
 }
 
 }  // namespace
+
+bool is_refusal(const json& answer) {
+  return answer.contains("bad_input") || answer.contains("unsupported") || answer.contains("error");
+}
 
 Worker::Worker(Implementation implementation, WorkerOptions options)
     : implementation_(std::move(implementation)), options_(std::move(options)) {}
@@ -70,8 +70,8 @@ ChildProcess& Worker::start() {
   }
 }
 
-Worker::Answer Worker::ask(json request) {
-  return std::move(ask_in_a_row({Request{std::move(request)}}).front());
+Worker::Answer Worker::ask(json request, std::vector<Bytes> arrays) {
+  return std::move(ask_in_a_row({Request{std::move(request), std::move(arrays)}}).front());
 }
 
 std::vector<Worker::Answer> Worker::ask_in_a_row(std::vector<Request> requests) {

@@ -41,6 +41,8 @@ struct WorkerOptions {
   double timeout_seconds = 300;  ///< for one request; compiling can take minutes
 };
 
+[[nodiscard]] bool is_refusal(const nlohmann::json& answer);
+
 /// The process of one implementation. It starts when first asked, and again after an error.
 class Worker {
  public:
@@ -59,7 +61,7 @@ class Worker {
   /// Throws InputError if a library is not one of ours, and std::runtime_error on other trouble.
   ChildProcess& start();
   /// Throws Unsupported, or std::runtime_error, where the answer is a refusal.
-  Answer ask(nlohmann::json request);
+  Answer ask(nlohmann::json request, std::vector<Bytes> arrays = {});
   /// Likewise, for requests to be carried out with no pause. All but the last must be calls, and
   /// only the last has `marked_seconds`.
   std::vector<Answer> ask_in_a_row(std::vector<Request> requests);

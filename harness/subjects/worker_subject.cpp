@@ -57,7 +57,7 @@ class WorkerSubject final : public Subject {
           i, is_optimizer ? input_->gradients[i] : input_->values,
           is_optimizer && i == 0 ? raw(input_->values) : Bytes(), check_->kept_positions());
       request.fields["watched"] = true;
-      Worker::Answer answer = std::move(worker_->ask_in_a_row({request}).front());
+      Worker::Answer answer = worker_->ask(request.fields, request.arrays);
       if (outputs.fault.empty()) outputs.fault = answer.fields.value("fault", "");
       if (outputs.fault.empty() && !allows_overwrite_ &&
           answer.fields.value("overwrote_input", false))
