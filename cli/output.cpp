@@ -7,7 +7,9 @@
 
 #include "cli/destinations.hpp"
 #include "harness/ranks/team.hpp"
+#include "harness/report/standings.hpp"
 #include "kernels/support/lists.hpp"
+#include "kernels/support/text.hpp"
 
 namespace muonbench::cli {
 namespace {
@@ -49,7 +51,19 @@ void check_distinct(const Arguments& arguments, const std::vector<fs::path>& inp
 }  // namespace
 
 std::vector<Flag> output_flags() {
-  return mapped(formats, [](const Format& f) { return Flag{f.flag, "FILE", f.help, "Output"}; });
+  std::vector<Flag> flags =
+      mapped(formats, [](const Format& f) { return Flag{f.flag, "FILE", f.help, "Output"}; });
+  flags.push_back(
+      {"label", "NAME", "name this run, for when its report is joined with others", "Output"});
+  return flags;
+}
+
+std::string checked_label(std::string_view text) {
+  constexpr std::size_t longest = 60;
+  const std::string_view label = trim(text);
+  if (label.empty() || label.size() > longest || printable(label) != label)
+    throw InputError("{} is no label: give 1 to {} printable characters", in_quotes(text), longest);
+  return std::string(label);
 }
 
 std::vector<fs::path> output_files(const Arguments& arguments) {
@@ -64,6 +78,9 @@ std::vector<fs::path> output_files(const Arguments& arguments) {
 Output::Output(const Arguments& arguments, const std::vector<fs::path>& inputs,
                const OutputOptions& options)
     : shows_results_(options.shows_results) {
+  if (options.takes_label) label_ = arguments.parsed("label", checked_label);
+  if (label_ && !arguments.has("json"))
+    tell("--label has no effect without --json, since only JSON reports can be joined");
   check_distinct(arguments, inputs);
   bool needs_partial = options.is_resumable;
   for (const Format& format : formats) {
@@ -92,12 +109,16 @@ void Output::to_each(const std::function<void(ReportWriter&)>& write) {
   }
 }
 
-void Output::begin(const RunContext& context) {
+void Output::begin(const RunContext& unlabelled) {
+  RunContext context = unlabelled;
+  if (label_) context.source["label"] = *label_;
   std::ostream& terminal = data_on_stdout_ ? std::cerr : std::cout;
   const bool colour = wants_colour(data_on_stdout_ ? STDERR_FILENO : STDOUT_FILENO);
   // Open MPI 5 joins what it has read of a line to whatever comes next, on either stream.
   const bool could_garble_data = data_on_stdout_ && Launch::from_environment().has_launcher;
   if (shows_results_ && !could_garble_data) writers_.push_back(table_writer(terminal, colour));
+  if (shows_results_ && !could_garble_data && has_rivals(context))
+    writers_.push_back(standings_writer(terminal, colour));
   if (context.baseline && !could_garble_data)
     writers_.push_back(comparison_writer(terminal, colour, shows_results_));
   for (const auto& writer : writers_) writer->begin(context);

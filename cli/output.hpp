@@ -8,7 +8,9 @@
 namespace muonbench::cli {
 
 std::vector<Flag> output_flags();
-/// The files that those flags name, with that of --json first.
+/// Throws InputError if the text is empty, too long or not printable.
+std::string checked_label(std::string_view text);
+/// The files that the output flags name, with that of --json first.
 std::vector<std::filesystem::path> output_files(const Arguments& arguments);
 
 struct OutputOptions {
@@ -17,6 +19,7 @@ struct OutputOptions {
   /// The rows of an earlier run that are about to be added again, and its partial files.
   std::size_t resumed_rows = 0;
   std::set<std::filesystem::path> resumed{};
+  bool takes_label = true;  ///< --label names what it writes
 };
 
 /// The terminal table and the files that the flags ask for, written together. A file that fails
@@ -27,7 +30,7 @@ class Output final : public ReportWriter {
   Output(const Arguments& arguments, const std::vector<std::filesystem::path>& inputs,
          const OutputOptions& options = {});
 
-  void begin(const RunContext& context) override;
+  void begin(const RunContext& unlabelled) override;
   void add(const ReportRow& row) override;
   void finish(const Ending& ending) override;
 
@@ -40,6 +43,7 @@ class Output final : public ReportWriter {
   void to_each(const std::function<void(ReportWriter&)>& write);
 
   std::vector<std::unique_ptr<ReportWriter>> writers_;
+  std::optional<std::string> label_;
   bool data_on_stdout_ = false;
   bool shows_results_;
   std::map<Status, int> counts_;

@@ -31,6 +31,10 @@ def case(name, ms=10.0, yardstick=2.0, noise=0.005, seed=0, accuracy=(), **field
     }
 
 
+def rated(name, ms, share=0.5, ceiling=1.0, **fields):
+    return case(name, ms, noise=0, ceiling={"share": share, "tflops": ceiling}, **fields)
+
+
 def untimed(name, status, reason="scripted"):
     return case(name, status=status, reason=reason, time_ms=None, yardstick_ms=None)
 

@@ -73,6 +73,11 @@ Json make_context(const std::vector<std::string>& command, const std::vector<Dev
           {"environment", environment}};
 }
 
+std::string label_of(const RunContext& context) {
+  const Json& label = member_of(context.source, "label");
+  return label.is_string() ? label.get<std::string>() : "";
+}
+
 std::string hardware_text(const ReportedDevices& devices) {
   std::vector<std::string> all;
   for (const auto& [kind, names] : devices_by_kind(devices))

@@ -21,4 +21,7 @@ std::string hardware_text(const ReportedDevices& devices);
 /// devices, as `verify` writes, goes with any.
 bool is_same_hardware(const ReportedDevices& devices, const ReportedDevices& others);
 
+/// What --label named the run, if anything.
+std::string label_of(const RunContext& context);
+
 }  // namespace muonbench

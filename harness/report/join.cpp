@@ -13,7 +13,7 @@ namespace muonbench {
 namespace {
 
 // It stands last in an id.
-std::string machine_part(const std::string& name) { return "/machine=" + name; }
+std::string machine_part(const std::string& name) { return "/machine=" + percent_encoded(name); }
 
 // Undoes an earlier join, so that each of its machines can meet its like in another report.
 std::vector<SavedReport> by_machine(SavedReport report) {
@@ -102,26 +102,56 @@ int make_ids_unique(std::vector<ReportRow>& rows) {
   return renamed;
 }
 
-// Such as "nvidia-h100-80gb-hbm3": that of the GPU if there is one, and fit for an id.
-std::string machine_name(const RunContext& context, std::set<std::string>& taken) {
-  std::string model = "machine";
+std::string slug(const std::string& text) {
+  return boost::trim_fill_copy_if(lower_case(replace_all(replace_all(text, "(R)", ""), "(TM)", "")),
+                                  "-", !boost::is_alnum(std::locale::classic()));
+}
+
+// What may name a machine, the best first: its label, the model of its accelerator if it has one,
+// such as "nvidia-h100-80gb-hbm3", and then all else in which hardware can differ.
+std::vector<std::string> traits_of(const RunContext& context) {
+  const auto is_cpu = [](const ReportedDevice& device) { return device.kind == "cpu"; };
+  ReportedDevice main{.model = "machine"};
   for (const ReportedDevice& device : context.devices) {
-    if (model == "machine" || device.kind != "cpu") model = device.model;
+    if (main.kind.empty() || !is_cpu(device)) main = device;
   }
-  const std::string stem =
-      boost::trim_fill_copy_if(lower_case(replace_all(replace_all(model, "(R)", ""), "(TM)", "")),
-                               "-", !boost::is_alnum(std::locale::classic()));
-  std::string name = stem;
-  for (int n = 2; !taken.insert(name).second; ++n) name = fmt::format("{}.{}", stem, n);
-  return name;
+  const ReportedDevice* host = first_where(context.devices, is_cpu);
+  const bool is_host = main.kind.ends_with("cpu");
+  return {label_of(context).empty() ? slug(main.model) : label_of(context),
+          slug(main.model),
+          slug(main.kind),
+          slug(counted(main.processors, is_host ? "thread" : "multiprocessor")),
+          host == nullptr ? "" : slug(host->model),
+          host == nullptr ? "" : slug(counted(host->processors, "thread")),
+          slug(bytes_text(static_cast<double>(main.cache_bytes)) + " cache")};
+}
+
+// Each takes as many of its traits as tell it from the machines that share its name so far.
+std::vector<std::string> machine_names(const std::vector<SavedReport>& machines) {
+  const auto traits = mapped(machines, [](const auto& one) { return traits_of(one.context); });
+  std::vector<std::string> names = mapped(traits, [](const auto& own) { return own.front(); });
+  for (std::size_t trait = 1; trait < traits.front().size(); ++trait) {
+    std::map<std::string, std::set<std::string>> values;
+    for (std::size_t i = 0; i < names.size(); ++i) values[names[i]].insert(traits[i][trait]);
+    for (std::size_t i = 0; i < names.size(); ++i) {
+      if (values[names[i]].size() > 1 && !traits[i][trait].empty())
+        names[i] += "-" + traits[i][trait];
+    }
+  }
+  std::set<std::string> taken;
+  for (std::string& name : names) {
+    const std::string stem = name;
+    for (int n = 2; !taken.insert(name).second; ++n) name = fmt::format("{}.{}", stem, n);
+  }
+  return names;
 }
 
 SavedReport side_by_side(std::vector<SavedReport> machines) {
   SavedReport all{machines.front().context, {}, machines.front().ending};
   Json described = Json::array();
-  std::set<std::string> names;
+  const std::vector<std::string> names = machine_names(machines);
   for (SavedReport& machine : machines) {
-    const std::string name = machine_name(machine.context, names);
+    const std::string& name = names[described.size()];
     merge_heads(all, machine);
     described.push_back(with_new_keys({{"name", name}}, json_of(machine.context)));
     if (machine.ending.score) described.back()["score"] = json_of(machine.ending)["score"];
@@ -131,6 +161,7 @@ SavedReport side_by_side(std::vector<SavedReport> machines) {
       all.rows.push_back(std::move(row));
     }
   }
+  all.context.source.erase("label");
   all.context.machines = std::move(described);
   all.ending.score.reset();
   return all;
@@ -184,7 +215,8 @@ SavedReport join_reports(std::vector<SavedReport> reports, const Notify& note) {
   for (SavedReport& report : reports) {
     for (SavedReport& part : by_machine(std::move(report))) {
       const auto home = std::ranges::find_if(machines, [&](const SavedReport& machine) {
-        return is_same_hardware(machine.context.devices, part.context.devices);
+        return label_of(machine.context) == label_of(part.context) &&
+               is_same_hardware(machine.context.devices, part.context.devices);
       });
       if (home == machines.end()) {
         machines.push_back(std::move(part));
@@ -201,8 +233,10 @@ SavedReport join_reports(std::vector<SavedReport> reports, const Notify& note) {
   int renamed = 0;
   for (SavedReport& machine : machines) renamed += make_ids_unique(machine.rows);
   if (renamed > 0)
-    note(fmt::format("{} repeated an id, and {} kept with /instance=N appended",
-                     counted(renamed, "case"), renamed == 1 ? "is" : "are"));
+    note(
+        fmt::format("{} repeated an id, and {} kept with /instance=N appended; to compare the "
+                    "reports instead, name each with --label",
+                    counted(renamed, "case"), renamed == 1 ? "is" : "are"));
   SavedReport all =
       machines.size() == 1 ? std::move(machines.front()) : side_by_side(std::move(machines));
   check_shards(all.ending, note);

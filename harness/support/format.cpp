@@ -1,6 +1,7 @@
 #include "harness/support/format.hpp"
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
 
 #include <fmt/format.h>
@@ -26,6 +27,17 @@ std::string aligned(const std::vector<Row>& rows, std::string_view alignments) {
     text += line.erase(line.find_last_not_of(' ') + 1) + "\n";
   }
   return text;
+}
+
+std::string percent_encoded(std::string_view text) {
+  std::string result;
+  for (const char c : text) {
+    const auto byte = static_cast<unsigned char>(c);
+    const bool plain =
+        std::isalnum(byte) != 0 || std::string_view("-._~").find(c) != std::string_view::npos;
+    result += plain ? std::string(1, c) : fmt::format("%{:02X}", byte);
+  }
+  return result;
 }
 
 std::string counted(std::size_t count, std::string_view one, std::string_view many) {

@@ -25,6 +25,9 @@ std::string figure_text(std::optional<double> value);
 /// breaks are kept, in quotes, and other control characters are escaped.
 std::string csv_cell(std::string_view text);
 
+/// As a part of a case's id.
+std::string percent_encoded(std::string_view text);
+
 /// In the terminal's colour of that SGR `code`, if there is one and `colour` is wanted.
 std::string painted(const std::string& text, const char* code, bool colour);
 

@@ -1,25 +1,13 @@
 #include "harness/sweep/case.hpp"
 
-#include <cctype>
-
 #include <fmt/core.h>
 
+#include "harness/support/format.hpp"
 #include "harness/sweep/options.hpp"
 #include "kernels/support/text.hpp"
 
 namespace muonbench {
 namespace {
-
-std::string percent_encoded(std::string_view text) {
-  std::string result;
-  for (const char c : text) {
-    const auto byte = static_cast<unsigned char>(c);
-    const bool plain =
-        std::isalnum(byte) != 0 || std::string_view("-._~").find(c) != std::string_view::npos;
-    result += plain ? std::string(1, c) : fmt::format("%{:02X}", byte);
-  }
-  return result;
-}
 
 std::string shape_part(const Case& c) {
   if (c.input->model) return percent_encoded(c.input->model->name);

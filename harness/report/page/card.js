@@ -1,4 +1,4 @@
-// A chart's card: its menus, a panel for each machine on the same axes, and its legend.
+// A chart's card: its menus, a panel for each machine on the same axes unless they share one, and its legend.
 
 function legend(looks, hidden, card, redraw) {
   const spotlight = (index) => () => {
@@ -58,7 +58,8 @@ class ChartCard {
   /** It must be in the page, to know its width. */
   draw() {
     const { spec } = this;
-    const panels = [...groupBy(spec.cases, (c) => c.machine)].map(([machine, own]) => ({
+    const panelOf = (c) => (spec.sharesPanel ? undefined : c.machine);
+    const panels = [...groupBy(spec.cases, panelOf)].map(([machine, own]) => ({
       guides: [],
       ...spec.draw(own),
       element: html.div(machine && html.h3(machine)),

@@ -17,13 +17,25 @@ function chooseGroup(cases, names, choose, title, worth = (group) => group.lengt
   return groups.get(choose(title, ranked));
 }
 
+/** Where `auto` chose different variants, a gap between series may be theirs, so names say so. */
+function withVariants(cases, nameOf) {
+  const chosen = (some) =>
+    distinct(some.filter((c) => c.axis.variant === "auto").map((c) => c.variant));
+  if (chosen(cases).length < 2) return nameOf;
+  const variants = new Map([...groupBy(cases, nameOf)].map(([name, own]) => [name, chosen(own)]));
+  return (c) => {
+    const own = variants.get(nameOf(c));
+    return nameOf(c) + (own.length > 0 ? ` (${own.join(" or ")})` : "");
+  };
+}
+
 /** The first of `names` that make at most `limit` series, and so can each have a look of their own. */
 function seriesNamer(cases, names, fallback, limit = 12) {
   const kept = [];
   for (const name of varying(cases, distinct(names))) {
     if (distinct(cases.map((c) => label(c, [...kept, name]))).length <= limit) kept.push(name);
   }
-  return (c) => label(c, kept) || label(c, fallback);
+  return withVariants(cases, (c) => label(c, kept) || label(c, fallback));
 }
 
 function timeByShape(all, choose) {
@@ -33,17 +45,18 @@ function timeByShape(all, choose) {
   const kind = choose("Kind of kernel", distinct(timed.map(kindOf)));
   let cases = timed.filter((c) => kindOf(c) === kind);
   // Lines for every setting would hide each other, so a large sweep shows one method at a time.
-  const lineAxes = allBut("machine", "shape");
+  const lineAxes = allBut("shape");
   if (distinct(cases.map((c) => label(c, lineAxes))).length > 12)
     cases = chooseGroup(cases, ["coeffs", "steps", "normalize", "settings"], choose, "Method");
 
   const work = (c) => (c.elements ?? 0) * (c.coeffs && c.shape ? Math.min(...c.shape) : 1);
   const names = distinct([...cases].sort((a, b) => work(a) - work(b)).map((c) => c.axis.shape));
-  const mainAxes = ["kernel", "device", "impl", "variant", "dtype"];
+  const mainAxes = ["machine", "kernel", "device", "impl", "variant", "dtype"];
   const nameOf = seriesNamer(cases, [...mainAxes, ...lineAxes], ["kernel"]);
   const place = (c) => point(c, names.indexOf(c.axis.shape), c.time_ms.median);
   return {
     cases,
+    sharesPanel: true,
     title: "Time against shape",
     note: "The median time of one call, with the shapes in order of their work.",
     x: { title: kind === "whole models" ? "model" : "shape", names },
@@ -126,7 +139,7 @@ function errorByStep(all, choose) {
     distinct(group.map((c) => label(c, ["coeffs", "dtype", "steps"]))).length;
   const method = ["kernel", "device", "impl", "variant", "normalize", "settings"];
   const cases = chooseGroup(judged, [...method, "shape", "input"], choose, "Input", spread);
-  const nameOf = (c) => label(c, ["coeffs", "dtype"]);
+  const nameOf = withVariants(cases, (c) => label(c, ["coeffs", "dtype"]));
   const hasOneCount = errorsByStep(cases, "polar_error").length === 1;
   return {
     cases,

@@ -150,6 +150,7 @@ function drawFilters() {
 }
 
 drawHead();
+drawStandings();
 drawFilters();
 drawMachines();
 setFilter("search", null);

@@ -8,7 +8,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from made_reports import OTHER_CPU, case, save, untimed
+from made_reports import GPU, OTHER_CPU, case, rated, save, untimed
 from support import muonbench
 
 if "MUONBENCH_REQUIRE_BROWSER" not in os.environ:
@@ -109,10 +109,36 @@ def test_two_machines_with_odd_rows(page):
     assert len(page.all("#errorByStep .point")) == 10
     assert "wild" not in page.one("#errorByStep").text + page.one("#accuracyByTime").text
     assert "diverged are left off" in page.one("#errorByStep").text
-    assert len(page.all("#timeByShape h3")) == len(page.all("#roofline h3")) == 2
+    assert not page.all("#timeByShape h3") and len(page.all("#roofline h3")) == 2
+    assert "intel-xeon-8480" in page.one("#timeByShape .legend").text
     assert len(page.all("tr.case")) == 7 and "Xeon" in page.one("#machines").text
     assert MARKUP in page.column("coeffs") and not page.all("img")
     assert page.browser.title.startswith("muonbench: AMD")
+
+
+def test_the_first_screen_of_a_join_says_which_is_faster_and_why(page):
+    save("a.json", [rated(n, 30, share=0.9, ceiling=1) for n in range(40)])
+    save("b.json", [rated(n, 10, share=0.6, ceiling=4.5) for n in range(40)], devices=[GPU])
+    muonbench("report a.json b.json --html r.html --label", "<img src=x>,card")
+    page.open("r.html")
+    claims = page.all("#standings .tile b")
+    assert [claim.text for claim in claims] == [
+        "card is 3.00 times as fast as <img src=x>",
+        "<img src=x> is nearer its ceiling",
+    ]
+    row = page.all("#standings tbody tr")[0]
+    assert row.text.split()[-7:] == ["3.00\u00d7", "10.0", "ms", "60%", "30.0", "ms", "90%"]
+    height = page.browser.execute_script("return innerHeight")
+    assert all(e.rect["y"] + e.rect["height"] < height for e in [*claims, row])
+    assert not page.all("img")
+
+
+def test_a_series_names_its_variant_where_auto_chose_different_ones(page):
+    muonbench("run --device cpu --shape 32x128 --dtype fp32,bf16 --max-time 0.02 --html r.html")
+    page.open("r.html")
+    for chart in ("timeByShape", "accuracyByTime", "errorByStep", "roofline"):
+        legend = page.one(f"#{chart} .legend").text
+        assert "fp32 (gram)" in legend and "(symmetric)" in legend
 
 
 def test_a_failure_comes_first_until_a_heading_sorts(three_sets):

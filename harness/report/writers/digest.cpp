@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include "harness/report/context.hpp"
+#include "harness/report/standings.hpp"
 #include "kernels/support/lists.hpp"
 #include "kernels/support/text.hpp"
 
@@ -20,7 +21,8 @@ class DigestWriter final : public ReportWriter {
   void begin(const RunContext& context) override { digest_.context = context; }
   void add(const ReportRow& row) override {
     ReportRow& kept = digest_.rows.emplace_back(row);
-    kept.source = kept.against = {};
+    kept.source = standing_fields(row);
+    kept.against = {};
     kept.time_ms.samples = kept.yardstick_ms.samples = std::vector<double>();
   }
   void finish(const Ending& ending) override {

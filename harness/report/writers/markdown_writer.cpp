@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "harness/report/context.hpp"
+#include "harness/report/standings.hpp"
 #include "harness/report/writers/digest.hpp"
 #include "kernels/support/lists.hpp"
 #include "kernels/support/text.hpp"
@@ -80,12 +81,28 @@ std::string head(const Digest& digest) {
                      prose(digest.comparison_line()));
 }
 
+// It may take half of the room.
+std::string standings_text(const Standings& standings) {
+  std::string text;
+  for (const auto& [claim, grounds] : standings.findings)
+    text += fmt::format("**{}.** {}\n\n", prose(claim), prose(grounds));
+  if (standings.lines.empty()) return text;
+  const std::vector<Row> lines = table_of(standings);
+  for (const Row& cells : lines) {
+    if (text.size() > most_bytes / 2) break;
+    text += table_line(mapped(cells, prose));
+    if (&cells == &lines.front()) text += table_line(Row(cells.size(), "---"));
+  }
+  return text + "\n" + join(standings.footnotes, " ") + "\n\n";
+}
+
 void write_markdown(const Digest& digest, std::ostream& out) {
   const std::string titles =
       digest.context.baseline
           ? "| | case | base ms | new ms | ratio | interval |\n|---|---|--:|--:|--:|--:|\n"
           : "| status | case | ms | rate | polar error | arithmetic error | notes |\n"
             "|---|---|--:|--:|--:|--:|---|\n";
+  const std::string top = head(digest) + standings_text(standings_of(digest.rows));
   // What needs a look is in the open, and the rest is folded away unless it is all there is.
   std::string open;
   std::string rest;
@@ -93,13 +110,13 @@ void write_markdown(const Digest& digest, std::ostream& out) {
   std::size_t written = 0;
   for (const ReportRow* row : digest.worst_first()) {
     const std::string line = digest.context.baseline ? change_line(*row) : result_line(*row);
-    if (open.size() + rest.size() + line.size() > most_bytes) break;
+    if (top.size() + open.size() + rest.size() + line.size() > most_bytes) break;
     (needs_a_look(*row) ? open : rest) += line;
     in_rest += needs_a_look(*row) ? 0 : 1;
     ++written;
   }
 
-  out << head(digest);
+  out << top;
   if (!open.empty()) out << titles << open << '\n';
   if (!rest.empty() && open.empty() && !digest.threshold() && in_rest <= 30) {
     out << titles << rest << '\n';

@@ -42,6 +42,8 @@ std::unique_ptr<ReportWriter> html_writer(std::ostream& out);
 /// For the terminal: the results as they come, and at the end how they compare with the baseline.
 std::unique_ptr<ReportWriter> table_writer(std::ostream& out, bool colour);
 std::unique_ptr<ReportWriter> comparison_writer(std::ostream& out, bool colour, bool follows_table);
+/// Likewise, how the report's machines or devices compare with each other.
+std::unique_ptr<ReportWriter> standings_writer(std::ostream& out, bool colour);
 
 struct FileOptions {
   Notify notify;
