@@ -62,6 +62,21 @@ WorkerOptions worker_options(const Arguments& arguments) {
   return options;
 }
 
+std::vector<Flag> rank_flags() {
+  return {as_list({"ranks", "N,...",
+                   fmt::format("numbers of processes, up to {}, to run a PyTorch class on under "
+                               "torch.distributed",
+                               RankChoice::most_ranks)}),
+          as_list({"placement", "NAME,...",
+                   "how parameters lie on the ranks: sharded (FSDP2), replicated (DDP), columns or "
+                   "hybrid (the first two)"})};
+}
+
+RankChoice rank_choice(const Arguments& arguments, int launched) {
+  auto values = arguments.values;
+  return RankChoice::parse(values["ranks"], values["placement"], launched);
+}
+
 Flag threads_flag() { return {"threads", "N", "CPU threads (as many as this process may use)"}; }
 
 void set_threads(const Arguments& arguments) {

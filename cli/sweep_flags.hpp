@@ -3,6 +3,7 @@
 #include "cli/command.hpp"
 #include "harness/subjects/devices.hpp"
 #include "harness/sweep/options.hpp"
+#include "harness/sweep/rank_layout.hpp"
 
 // What the commands that take axes and settings have in common.
 
@@ -24,6 +25,10 @@ void tell_notes(std::span<const Sweep> sweeps, const Devices& devices);
 /// Those for the process that an --impl runs in.
 std::vector<Flag> worker_flags();
 WorkerOptions worker_options(const Arguments& arguments);
+
+/// Those that put an optimizer class on several ranks. `launched` is as for RankChoice::parse.
+std::vector<Flag> rank_flags();
+RankChoice rank_choice(const Arguments& arguments, int launched = 0);
 
 Flag threads_flag();
 /// Sets the size of the one thread pool, and warns where OpenBLAS will not use it well.
