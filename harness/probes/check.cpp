@@ -34,6 +34,17 @@ Request rounded_up(Request request, Index multiple) {
   return request;
 }
 
+// A twin run has many tensors, so what the row says of one shape and its costs is taken out.
+ReportRow twin_row(const ReportRow& row, const Finding& finding) {
+  Json fields = json_of(row);
+  for (const char* name : {"shape", "batch", "muon_elements", "state_bytes", "verified_matrices"})
+    fields[name] = nullptr;
+  fields["elements"] = finding.elements;
+  fields["iterations"] = finding.steps > 0 ? Json(finding.steps) : Json();
+  if (!finding.script.empty()) fields["script"] = finding.script;
+  return record_from<ReportRow>(fields);
+}
+
 /// What all the kernels of a check share.
 struct Checking {
   Bench& bench;
@@ -102,7 +113,8 @@ class KernelCheck {
     const bool is_judged = result.count(Status::pass) + result.count(Status::fail) > 0;
     if (result.count(Status::error) > 0) {
       checking_.outcome.insert(Problem::error);
-      result.gaps.push_back({description_.implementation.name, "which could not be run", ""});
+      if (result.gaps.empty())
+        result.gaps.push_back({description_.implementation.name, "which could not be run", ""});
     } else if (!is_judged && result.count(Status::unverified) > 0) {
       result.gaps.push_back({plan.probe->covers, "where rounding noise could hide a bug",
                              "--skip " + plan.probe->name});
@@ -127,7 +139,7 @@ class KernelCheck {
                              description_.implementation.name);
       one.c.dtype = row_named(precision_names, "dtype", dtype).value;
       one.c.settings = std::make_shared<Settings>(settings);
-      report(one, finding.raised, result, finding.script);
+      report(one, finding.raised, result, &finding);
     };
     checking_.options.working(probe);
     try {
@@ -206,7 +218,7 @@ class KernelCheck {
     return checking_.bench.worker_for(description_.implementation).take_trouble();
   }
 
-  void report(Result one, bool raised, ProbeResult& result, const std::string& script = "") {
+  void report(Result one, bool raised, ProbeResult& result, const Finding* twin = nullptr) {
     const Status status = one.verdict.status;
     if (status == Status::pass || status == Status::fail) {
       is_judged_ = true;
@@ -221,9 +233,10 @@ class KernelCheck {
       one.c.id += fmt::format("/instance={}", instance);
     ReportRow row = to_row(one);
     if (plan_.kernel.empty()) row.kernel = "unknown";
-    if (!script.empty()) row.source["script"] = script;
+    if (twin != nullptr) row = twin_row(row, *twin);
     checking_.options.finished(row);
-    result.findings.push_back({one.verdict, one.c.settings->run_command, raised, script});
+    result.findings.push_back(
+        {one.verdict, one.c.settings->run_command, raised, twin != nullptr ? twin->script : ""});
   }
 
   void note_declined(const ShapeGroup& group, const Case& c, ProbeResult& result) const {

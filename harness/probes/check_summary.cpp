@@ -93,6 +93,7 @@ std::string CheckSummary::add(const ProbeResult& result) {
   }
   std::string notes;
   for (const std::string& note : result.notes) notes += detail_line("note:", note);
+  notes += detail_line("not taken:", join(result.untried, ", "));
   const std::size_t passed = result.count(Status::pass);
   std::string detail = join(result.remarks, "; ");
   if (passed > 0) detail = counted(passed, "case") + (detail.empty() ? "" : "; not all: " + detail);

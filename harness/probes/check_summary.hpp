@@ -11,6 +11,8 @@ struct Finding {
   std::string command;   ///< that repeats it
   bool raised = false;   ///< it failed by an exception, and not by its result
   std::string script{};  ///< that shows a failure without muonbench
+  Index elements = 0;    ///< of all the tensors of a twin run
+  int steps = 0;         ///< likewise
 };
 
 /// Something that was asked for and could not be judged.
@@ -28,8 +30,9 @@ struct ProbeResult {
   std::vector<std::string> remarks{};  ///< on what was left out, at no cost
   std::vector<Finding> findings{};
   std::vector<Gap> gaps{};
-  std::vector<std::string> notes{};  ///< findings that are no fault
-  bool was_cut_short = false;        ///< by a crash or a hang
+  std::vector<std::string> notes{};    ///< findings that are no fault
+  std::vector<std::string> untried{};  ///< cases that we made up, and that turned out to be none
+  bool was_cut_short = false;          ///< by a crash or a hang
 
   [[nodiscard]] std::size_t count(Status status) const;
   void remark(const std::string& text);

@@ -90,7 +90,7 @@ void read_state_types(Description& description, Bench& bench, Devices& devices) 
     Trainee trainee(one, bench.worker_for(one), c, bench.device(c).info(), true);
     // Libraries keep the state of small tensors in fp32.
     trained =
-        trainee.play(Training{{{{0}, {64, 128}}}}.build().steps(1, 1), {0}, {.may_raise = true});
+        trainee.play(Training{{{{0}, {64, 128}}}}.build().steps(1, 1), {0}, {.use = Use::guessed});
   } catch (const std::runtime_error&) {
     return;  // the cases will show what is wrong
   }

@@ -47,7 +47,7 @@ class Drift {
   void update(const std::string& dtype) {
     // With a steady part, the moves add up as they do in training.
     const Fields steady{
-        {"gradient", fmt::format("{} + draw(99, shape)", Training::random_gradient)}};
+        {"gradient", fmt::format("{} + draw(shape, 0, 99)", Training::random_gradient)}};
     Twin twin = against_exact("update-" + dtype, {{0}, drift_shape, dtype}, 0.125);
     for (Training* one : {&twin.run, &twin.other}) one->steps(1, drift_steps, steady);
     judge_.judge(twin, [&](const Trained& run, const Trained& exact) {
@@ -76,7 +76,7 @@ class Drift {
       if (gap <= allowed) return std::nullopt;
       return {{fmt::format("weights whose gradient is always zero drift by {:.3g}", gap),
                fmt::format("gap = np.sqrt(((run()[0] - other()[0])[:, ::2] ** 2).mean())\n"
-                           "assert gap <= {:.3g}, f\"they drift by {{gap}}\"",
+                           "assert gap <= {:.3g}, f'they drift by {{gap}}'",
                            allowed)}};
     });
   }
@@ -111,7 +111,7 @@ class Drift {
       if (std::ranges::min(moves) == std::ranges::max(moves)) return std::nullopt;
       if (run.tensors[0].end == run.tensors[1].end) {
         return {{"it rounds at random, with the same noise for every tensor",
-                 "p = run()\nassert (p[0] != p[1]).any(), \"both were rounded alike\""}};
+                 "assert (run()[0] != run()[1]).any(), 'both were rounded alike'"}};
       }
       // A step may round twice, for the decay and for the update, by half a spacing RMS at most.
       const double allowed = 2 * spacing * std::sqrt(drift_steps / 2.0);
@@ -147,7 +147,7 @@ class Drift {
   }
 
   static MaybeFault slope_fault(double slope, double least, double most, const char* what,
-                                const std::string& start = "0.1 * draw(0, (64, 128))") {
+                                const std::string& start = "0.1 * draw((64, 128), 0, 0)") {
     if (slope >= least && slope <= most) return std::nullopt;
     return {{fmt::format("{} is {:.3g} times the exact one", what, slope),
              fmt::format("start = {}\n"

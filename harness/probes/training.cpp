@@ -10,7 +10,7 @@ namespace {
 
 using nlohmann::json;
 
-std::vector<json> all_events(const Training& training, const Ids& read) {
+std::vector<json> all_events(const Training& training) {
   const auto fields_of = [](const Tensors& one) {
     return json{{"ids", one.ids},
                 {"shape", one.shape},
@@ -21,8 +21,11 @@ std::vector<json> all_events(const Training& training, const Ids& read) {
   std::vector<json> events;
   events.push_back({{"do", "tensors"}, {"tensors", mapped(training.tensors, fields_of)}});
   append(events, training.events);
-  events.push_back({{"do", "read"}, {"ids", read}});
   return events;
+}
+
+Index size_of(const Tensors& kind) {
+  return std::reduce(kind.shape.begin(), kind.shape.end(), Index{1}, std::multiplies());
 }
 
 double roundoff_of(std::string_view type) {
@@ -57,6 +60,54 @@ Training& Training::steps(int first, int last, const Fields& fields) {
   return add("steps", all);
 }
 
+int Training::step_count() const {
+  int count = 0;
+  for (const json& event : events) count += event.value("last", -1) - event.value("first", 0) + 1;
+  return count;
+}
+
+Index Training::elements() const {
+  Index count = 0;
+  for (const Tensors& some : tensors) count += std::ssize(some.ids) * size_of(some);
+  return count;
+}
+
+std::optional<Training> Training::with_only(const Ids& ids) const {
+  const auto kept = [&](const Ids& all) {
+    return filtered(all, [&](int id) { return is_among(ids, id); });
+  };
+  const auto is_emptied = [&](json& owner) {
+    return owner.contains("ids") && (owner["ids"] = kept(owner["ids"])).empty();
+  };
+  Training smaller{tensors, {}, is_eager};
+  for (Tensors& some : smaller.tensors) some.ids = kept(some.ids);
+  std::erase_if(smaller.tensors, [](const Tensors& some) { return some.ids.empty(); });
+  for (json event : events) {
+    if (event.contains("groups")) {
+      json groups = json::array();
+      for (json& group : event["groups"]) {
+        if (!is_emptied(group)) groups.push_back(group);
+      }
+      if (groups.empty()) return std::nullopt;
+      event["groups"] = groups;
+    }
+    if (!is_emptied(event)) smaller.events.push_back(event);
+  }
+  return smaller;
+}
+
+Training Training::with_fewer_steps(int first, int count) const {
+  Training shorter{tensors, {}, is_eager};
+  for (json event : events) {
+    if (event.value("first", 0) == first) {
+      if (count == 0) continue;
+      event["last"] = std::min(event.value("last", 0), first + count - 1);
+    }
+    shorter.events.push_back(event);
+  }
+  return shorter;
+}
+
 double Trained::state_roundoff() const {
   constexpr double of_packed = 0x1p-5;
   double coarsest = 0;
@@ -88,14 +139,16 @@ const json& Trainee::survey() {
 }
 
 Trained Trainee::play(const Training& training, const Ids& read, const Manner& manner) {
-  std::vector<json> events = all_events(training, read);
+  constexpr std::array use_names{"legal", "invented", "guessed"};
+  std::vector<json> events = all_events(training);
+  events.push_back({{"do", "read"}, {"ids", read}});
   events.insert(events.begin() + 1, json(events.back()));
   events.insert(events.begin(), json{{"do", "begin"},
                                      {"setup", setup_},
                                      {"is_eager", training.is_eager},
                                      {"nudge", manner.nudge},
                                      {"noise_seed", manner.noise_seed},
-                                     {"may_raise", manner.may_raise}});
+                                     {"use", use_names.at(static_cast<int>(manner.use))}});
   events.push_back({{"do", "state"}});
   const std::vector<Worker::Answer> answers =
       worker_->play({mapped(events, [](const json& fields) { return Worker::Event{fields}; })});
@@ -108,8 +161,7 @@ Trained Trainee::play(const Training& training, const Ids& read, const Manner& m
   for (const int id : read) {
     const Tensors& kind =
         *first_where(training.tensors, [&](const Tensors& some) { return is_among(some.ids, id); });
-    const Index size =
-        std::reduce(kind.shape.begin(), kind.shape.end(), Index{1}, std::multiplies());
+    const Index size = size_of(kind);
     trained.tensors.push_back({id,
                                {start.begin() + at, start.begin() + at + size},
                                {end.begin() + at, end.begin() + at + size},
@@ -119,20 +171,25 @@ Trained Trainee::play(const Training& training, const Ids& read, const Manner& m
   return trained;
 }
 
-json Trainee::script(const Training& training, const Ids& read, const std::string& name,
-                     bool shows_state) {
-  std::vector<json> events = all_events(training, read);
-  if (shows_state) events.push_back({{"do", "state"}});
+json Trainee::outline(const Training& training, const json& shown, const Training& beside) {
+  const bool is_plural = std::ranges::any_of(
+      beside.events, [](const json& event) { return event.value("apart", false); });
   const Implementation& one = implementation_;
   return worker_
-      ->ask({{{"do", "script"},
+      ->ask({{{"do", "outline"},
               {"setup", setup_},
               {"is_eager", training.is_eager},
-              {"events", events},
-              {"function", name},
+              {"events", all_events(training)},
+              {"shown", shown},
+              {"beside", {{"is_plural", is_plural}, {"is_compiled", !beside.is_eager}}},
               {"source", one.module.empty() ? one.path.string() : one.module},
               {"name", one.function}}})
       .fields;
+}
+
+std::string Trainee::script(const json& runs, const std::string& assertion) {
+  const json event{{"do", "script"}, {"setup", setup_}, {"runs", runs}, {"assertion", assertion}};
+  return worker_->ask({event}).fields.at("text");
 }
 
 }  // namespace muonbench

@@ -7,16 +7,18 @@
 //
 //   survey     gives the optimizer's arguments, their values, and which are its rate and its decay
 //   begin      starts a scenario. Gradients are off by a relative "nudge", drawn by "noise_seed",
-//              which seeds the library too. With "may_raise", any exception only declines
+//              which seeds the library too. Its "use" says which exceptions only decline
 //   tensors    makes the parameters. A tensor's values and gradients depend on its id alone
-//   build      constructs the optimizer on "groups" of ids, or "one_each" for the first group's
+//   build      constructs the optimizer on "groups" of ids. With "apart" each group gets one of its
+//              own, whose arguments are the group's settings
 //   add_group, set_rate
 //   pause      leaves training mode and comes back. If it "reloads", a new optimizer then has the
 //              old one's state, by way of bytes
 //   steps      takes the steps from "first" to "last". Only the "ids" have a gradient
 //   read       gives the parameters with these "ids", one after the other
 //   state      gives the types of the state's arrays
-//   script     gives "events" as the text of a Python function
+//   outline    gives "events" as lines that return what is "shown"
+//   script     joins the outlines of one or two "runs" and an "assertion" into a script
 
 namespace muonbench {
 
@@ -36,7 +38,7 @@ Ids ids_of(const std::vector<Tensors>& tensors);
 /// A scenario. Each function adds the event of its name.
 struct Training {
   using Fields = nlohmann::json;
-  static constexpr const char* random_gradient = "draw(1000 * t + i, shape)";
+  static constexpr const char* random_gradient = "draw(shape, t, i)";
 
   std::vector<Tensors> tensors;
   std::vector<Fields> events{};
@@ -47,6 +49,13 @@ struct Training {
   /// `fields` add to the event's, or replace them.
   Training& steps(int first, int last, const Fields& fields = Fields::object());
   Training& add(const char* what, Fields fields);
+
+  [[nodiscard]] int step_count() const;
+  [[nodiscard]] Index elements() const;
+  /// With only these tensors, unless that leaves it no optimizer.
+  [[nodiscard]] std::optional<Training> with_only(const Ids& ids) const;
+  /// With at most `count` of the steps that begin at `first`.
+  [[nodiscard]] Training with_fewer_steps(int first, int count) const;
 };
 
 /// Of the tensors that were asked for, in that order.
@@ -60,16 +69,33 @@ struct Trained {
   std::vector<Tensor> tensors;
   std::vector<std::string> state_types;
 
+  [[nodiscard]] bool ends_as(const Trained& other) const {
+    return std::ranges::equal(tensors, other.tensors, {}, &Tensor::end, &Tensor::end);
+  }
   /// The unit roundoff of the coarsest array of the state, or 0 if none is coarser than fp32.
   [[nodiscard]] double state_roundoff() const;
   [[nodiscard]] bool has_packed_state() const { return state_roundoff() > 0x1p-8; }
+};
+
+/// Whether a class can be expected to take a scenario. That decides which exceptions are refusals,
+/// thrown as Unsupported, and which are crashes. NotImplementedError is always a refusal.
+enum class Use : std::uint8_t {
+  /// Anyone may do this. It refuses by a `raise` or an `assert` of its own that validates: a
+  /// ValueError, a type of its own, or a message such as "not supported". It may not refuse a state
+  /// that it saved.
+  legal,
+  /// An argument has a value that we chose. Any `raise` of its own refuses that, and so do any
+  /// error in the constructor and a missing library.
+  invented,
+  /// Nothing says that this has a meaning, so any exception is a refusal.
+  guessed
 };
 
 /// How a scenario is played, besides what it says itself.
 struct Manner {
   double nudge = 0;
   int noise_seed = 0;
-  bool may_raise = false;
+  Use use = Use::legal;
 };
 
 /// An optimizer in its worker.
@@ -82,9 +108,11 @@ class Trainee {
   /// Throws as Worker::play does.
   Trained play(const Training& training, const Ids& read, const Manner& manner = {});
   const nlohmann::json& survey();
-  /// The "prelude" of a script, and its "function" of that name, which returns the parameters.
-  nlohmann::json script(const Training& training, const Ids& read, const std::string& name,
-                        bool shows_state);
+  /// Of lines that return the `shown` ids or "state", and will share a function with `beside`'s.
+  nlohmann::json outline(const Training& training, const nlohmann::json& shown,
+                         const Training& beside);
+  /// `runs` has the outlines of those of `run()` and `other()` that the assertion calls.
+  std::string script(const nlohmann::json& runs, const std::string& assertion);
   [[nodiscard]] Worker& worker() const { return *worker_; }
 
  private:

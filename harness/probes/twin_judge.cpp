@@ -28,13 +28,35 @@ double move_of(const Trained::Tensor& tensor) { return mean_gap(tensor.start, te
 // What rounding the parameters explains. Where the runs round independently it is a random walk.
 // Where they do not, it is one rounding of the update, and a few elements that this tips over.
 double rounding_gap(const Trained::Tensor& tensor, double roundoff, const Twin& twin) {
-  int steps = 1;
-  for (const auto& event : twin.other.events) steps = std::max(steps, event.value("last", 0));
+  const int steps = twin.other.step_count();
   const auto count = static_cast<double>(tensor.end.size());
   const double size = mean_gap(tensor.end, std::vector<float>(tensor.end.size()));
   const double move = move_of(tensor);
   if (twin.is_exact) return 2 * roundoff * move + 8 * roundoff * size / count + 0x1p-22 * size;
   return 2 * roundoff * (move + size * std::sqrt(steps)) + 2 * move / count;
+}
+
+std::optional<TwinJudge::Fault> changed_state(const Twin& twin, const Trained& run,
+                                              const Trained& other) {
+  if (run.state_types == other.state_types) return std::nullopt;
+  return {{fmt::format("its state has [{}], and not [{}] as in {}", join(run.state_types, ", "),
+                       join(other.state_types, ", "), twin.against),
+           "types = run()[\"state\"], other()[\"state\"]\nassert types[0] == types[1], types"}};
+}
+
+std::optional<TwinJudge::Fault> no_fault(const Trained& /*run*/, const Trained& /*other*/) {
+  return std::nullopt;
+}
+
+// Each one and then each pair, of the first few and the last.
+std::vector<Ids> small_subsets(Ids ids) {
+  if (ids.size() > 10) ids.erase(ids.begin() + 3, ids.end() - 1);
+  std::vector<Ids> subsets;
+  if (ids.size() > 1) subsets = mapped(ids, [](int id) { return Ids{id}; });
+  for (std::size_t b = 1; ids.size() > 2 && b < ids.size(); ++b) {
+    for (std::size_t a = 0; a < b; ++a) subsets.push_back({ids[a], ids[b]});
+  }
+  return subsets;
 }
 
 }  // namespace
@@ -43,13 +65,16 @@ TwinJudge::TwinJudge(Trainee& trainee, const Description& description, ProbeResu
                      Report report)
     : trainee_(trainee), description_(description), result_(result), report_(std::move(report)) {}
 
-const Trained& TwinJudge::play_other(const Twin& twin, const Manner& manner) {
+const Trained& TwinJudge::play_other(const Twin& twin, Manner manner) {
   const Ids ids = ids_of(twin.other.tensors);
   std::string key = fmt::format("{} {} {}", Training::Fields(twin.other.events).dump(),
                                 manner.nudge, manner.noise_seed);
-  for (const Tensors& some : twin.other.tensors) key += some.dtype + dims_text(some.shape);
+  for (const Tensors& some : twin.other.tensors)
+    key += some.dtype + dims_text(some.shape) + Training::Fields(some.ids).dump();
   if (const auto known = played_.find(key); known != played_.end()) return known->second;
   Trainee& by = twin.other_by != nullptr ? *twin.other_by : trainee_;
+  // An oracle need not follow the class to every value of an argument.
+  if (twin.other_by != nullptr && manner.use == Use::invented) manner.use = Use::guessed;
   return played_[key] = by.play(twin.other, ids, manner);
 }
 
@@ -80,7 +105,7 @@ std::optional<TwinJudge::Fault> TwinJudge::disagreement(const Twin& twin, const 
       double gaps = 0;
       for (i = 0; i < count; ++i) gaps += gap_of(i);
       is_vague_ = gaps > all_moves / 2;
-      return std::nullopt;
+      return twin.compares_state ? changed_state(twin, run, other) : std::nullopt;
     }
     const Trained::Tensor& tensor = other.tensors[i];
     if (noise_seed > most_noise_runs) {
@@ -94,12 +119,13 @@ std::optional<TwinJudge::Fault> TwinJudge::disagreement(const Twin& twin, const 
                     move, gap_of(i), allowed(i));
       return Fault{fmt::format("tensor {} {} {}", tensor.id, by, twin.against),
                    fmt::format("gap = np.abs(run()[{0}] - other()[{0}]).mean()\n"
-                               "assert gap <= {1:.3g}, f\"they differ by {{gap}} on average\"",
-                               tensor.id, allowed(i))};
+                               "assert gap <= {1:.3g}, f'they differ by {{gap}} on average'",
+                               tensor.id, allowed(i)),
+                   !std::isinf(gap_of(i))};
     }
     // Chaos strikes one tensor in one run, and another in the next. So each is allowed the share
     // of its move by which all of them were parted.
-    const Trained& nudged = play_other(twin, {nudge, noise_seed, twin.may_raise});
+    const Trained& nudged = play_other(twin, {nudge, noise_seed, twin.use});
     double all_gaps = 0;
     for (i = 0; i < count; ++i) {
       const double gap = mean_gap(nudged.tensors[i].end, other.tensors[i].end);
@@ -111,74 +137,145 @@ std::optional<TwinJudge::Fault> TwinJudge::disagreement(const Twin& twin, const 
   }
 }
 
-void TwinJudge::compare(const Twin& twin) {
-  judge(twin,
-        [&](const Trained& run, const Trained& other) { return disagreement(twin, run, other); });
-}
+void TwinJudge::compare(const Twin& twin) { judge(twin, nullptr); }
 
 std::string TwinJudge::script_for(const Twin& twin, const std::string& assertion) {
-  const Ids ids = ids_of(twin.other.tensors);
-  const bool shows_state = assertion.find("\"state\"") != std::string::npos;
-  std::string text;
-  for (const std::string name : {"run", "other"}) {
-    if (assertion.find(name + "()") == std::string::npos) continue;
-    const bool is_other = name == "other";
-    Trainee& by = is_other && twin.other_by != nullptr ? *twin.other_by : trainee_;
-    const auto script = by.script(is_other ? twin.other : twin.run, ids, name, shows_state);
-    if (text.empty()) text = script.at("prelude");
-    text += "\n" + script.at("function").get<std::string>();
+  // The script's function returns only what the assertion looks at.
+  Training::Fields keys = ids_of(twin.other.tensors);
+  std::sort(keys.begin(), keys.end());
+  keys.push_back("state");
+  Training::Fields shown = Training::Fields::array();
+  for (const auto& key : keys) {
+    if (assertion.find(fmt::format("()[{}]", key.dump())) != std::string::npos)
+      shown.push_back(key);
   }
-  return text + "\n" + assertion + "\n";
+  std::string text = assertion;
+  for (std::size_t i = 0; i < shown.size(); ++i) {
+    text = replace_all(text, fmt::format("()[{}]", shown[i].dump()),
+                       shown.size() == 1 ? "()" : fmt::format("()[{}]", i));
+  }
+  const bool has_run = text.find("run()") != std::string::npos;
+  const bool has_other = text.find("other()") != std::string::npos;
+  Training::Fields runs;
+  if (has_run) runs["run"] = trainee_.outline(twin.run, shown, has_other ? twin.other : twin.run);
+  if (has_other) {
+    Trainee& by = twin.other_by != nullptr ? *twin.other_by : trainee_;
+    runs["other"] = by.outline(twin.other, shown, has_run ? twin.run : twin.other);
+  }
+  return trainee_.script(runs, text);
 }
 
-void TwinJudge::judge(const Twin& twin, const Test& test) {
-  if (result_.was_cut_short) return;
-  Finding finding;
-  Verdict& verdict = finding.verdict;
-  std::optional<Fault> fault;
+TwinJudge::Attempt TwinJudge::attempt(const Twin& twin, const Test& test) {
+  const Ids ids = ids_of(twin.other.tensors);
+  Attempt result;
   bool is_in_other = true;
   is_vague_ = false;
   trainee_.worker().take_trouble();
   try {
-    const Trained& other = play_other(twin, {.may_raise = twin.may_raise});
+    const Trained& other = play_other(twin, {.use = twin.use});
     is_in_other = false;
-    const Trained run =
-        trainee_.play(twin.run, ids_of(twin.other.tensors), {.may_raise = twin.may_raise});
+    const Trained run = trainee_.play(twin.run, ids, {.use = twin.use});
     is_in_other = true;
-    const auto moves = mapped(other.tensors, move_of);
-    if (std::ranges::max(moves) == 0 || std::isinf(std::ranges::max(moves))) {
-      verdict.worsen(Status::unverified, std::ranges::max(moves) == 0 ? "no parameter moves"
-                                                                      : "its result is not finite");
-    } else {
-      fault = test(run, other);
+    const double most = std::ranges::max(mapped(other.tensors, move_of));
+    if (most == 0 || std::isinf(most)) {
+      return {{Status::unverified, most == 0 ? "no parameter moves" : "its result is not finite"}};
     }
-    if (is_vague_) verdict.worsen(Status::unverified, "chance moves it as much as a bug would");
-    if (fault && !twin.may_mean.empty() && description_.kernels.empty()) {
-      result_.note(twin.may_mean);
-      verdict.reason = fault->reason;
-      fault.reset();
-    }
+    result.fault = test ? test(run, other) : disagreement(twin, run, other);
+    if (is_vague_) result.verdict = {Status::unverified, "chance moves it as much as a bug would"};
+    if (result.fault && twin.unset && run.ends_as(trainee_.play(*twin.unset, ids)))
+      result.fault->is_excusable = false;
   } catch (const Unsupported& refusal) {
-    if (twin.may_raise) return result_.remark("it raises in the case " + twin.name);
-    verdict.worsen(Status::skipped, refusal.what());
-    result_.gaps.push_back(declined_by(description_, *result_.probe));
+    return {{Status::skipped, refusal.what()}};
   } catch (const InputError&) {
     throw;
   } catch (const std::runtime_error& error) {
-    const std::optional<Worker::Trouble> trouble = trainee_.worker().take_trouble();
-    if (trouble) {
-      fault = {trouble->cause, is_in_other ? "other()" : "run()"};
-      finding.raised = !trouble->is_fatal;
-    } else {
-      verdict.worsen(Status::error, fmt::format("in {}: {}", twin.against, error.what()));
+    result.trouble = trainee_.worker().take_trouble();
+    if (!result.trouble)
+      return {{Status::error, fmt::format("in {}: {}", twin.against, error.what())}};
+    result.fault = {result.trouble->cause, is_in_other ? "other()" : "run()", false};
+  }
+  return result;
+}
+
+void TwinJudge::shrink(Twin& twin, Attempt& failure) {
+  twin.unset.reset();
+  if (failure.trouble) {  // only the run that raised matters
+    twin.run = twin.other = failure.fault->assertion == "run()" ? twin.run : twin.other;
+    twin.other_by = nullptr;
+  }
+  bool has_crashed = false;
+  const auto way_of = [](const Attempt& one) {
+    return one.trouble ? one.trouble->cause
+                       : one.fault->assertion.substr(0, one.fault->assertion.find(' '));
+  };
+  // A candidate takes the twin's place if it fails in the same way.
+  const auto adopt = [&](const std::optional<Training>& run, const std::optional<Training>& other) {
+    if (!run || !other || has_crashed) return false;
+    Twin smaller = twin;
+    std::tie(smaller.run, smaller.other) = std::tie(*run, *other);
+    const Attempt again = attempt(smaller, failure.trouble ? no_fault : Test());
+    has_crashed =
+        again.verdict.status == Status::error || (again.trouble && again.trouble->is_fatal);
+    if (!again.fault || way_of(again) != way_of(failure)) return false;
+    std::tie(twin, failure) = std::tie(smaller, again);
+    return true;
+  };
+  for (const Ids& few : small_subsets(ids_of(twin.run.tensors))) {
+    if (adopt(twin.run.with_only(few), twin.other.with_only(few))) break;
+  }
+  for (const auto& event : std::vector(twin.run.events)) {
+    const int first = event.value("first", 0);
+    const int length = event.value("last", -1) - first + 1;
+    for (int count = 0; count < length; count = std::max(count + 1, 3 * count / 2)) {
+      if (adopt(twin.run.with_fewer_steps(first, count), twin.other.with_fewer_steps(first, count)))
+        break;
     }
-    result_.was_cut_short = !finding.raised;
   }
-  if (fault) {
-    verdict.worsen(Status::fail, fmt::format("{}: {}", twin.name, fault->reason));
-    finding.script = script_for(twin, fault->assertion);
+}
+
+Gap TwinJudge::refusal_of(const Twin& twin) const {
+  Gap gap = declined_by(description_, *result_.probe);
+  if (twin.other_by != nullptr) gap.why = "which it or its oracle declines";
+  const std::string& dtype = twin.run.tensors.back().dtype;
+  const bool is_muon = !description_.kernels.empty() &&
+                       job_named(description_.kernels.front()).is_matrix_optimizer();
+  const char* option = is_muon ? "param-dtype" : "dtype";
+  if (dtype == "fp32" || description_.flags.contains(option)) return gap;
+  return {dtype + " parameters", gap.why, fmt::format("--{} fp32", option)};
+}
+
+void TwinJudge::judge(const Twin& given, const Test& test) {
+  if (result_.was_cut_short) return;
+  Twin twin = given;
+  Attempt found = attempt(twin, test);
+  const Status status = found.verdict.status;
+  if (twin.use != Use::legal && (status == Status::skipped || status == Status::unverified))
+    return result_.untried.push_back(twin.name);
+  if (status == Status::skipped) result_.gaps.push_back(refusal_of(twin));
+  if (status == Status::error && twin.other_by != nullptr)
+    result_.gaps.push_back({"the formula", "since the oracle could not be run", ""});
+  result_.was_cut_short = status == Status::error || (found.trouble && found.trouble->is_fatal);
+
+  if (found.fault && description_.kernels.empty()) {
+    // A formula with a mean over each tensor, such as Adafactor's, has no value for an empty one.
+    if (twin.has_empty_tensor && found.fault->reason.starts_with("ZeroDivisionError"))
+      return result_.note("it divides by a tensor's size, so it takes no empty one");
+    if (found.fault->is_excusable && !twin.may_mean.empty()) {
+      result_.note(twin.may_mean);
+      found.verdict.reason = std::exchange(found.fault, std::nullopt)->reason;
+    }
   }
-  report_(twin.name, twin.run.tensors.back().dtype, std::move(finding));
+  const bool is_shown = found.fault && result_.count(Status::fail) == 0;
+  if (is_shown && !result_.was_cut_short && (!test || found.trouble)) shrink(twin, found);
+
+  Finding finding{found.verdict, "", found.trouble && !found.trouble->is_fatal};
+  finding.elements = twin.run.elements();
+  finding.steps = twin.run.step_count();
+  if (found.fault) {
+    finding.verdict.worsen(Status::fail, fmt::format("{}: {}", twin.name, found.fault->reason));
+    finding.script = script_for(twin, found.fault->assertion);
+  }
+  report_(twin.name, given.run.tensors.back().dtype, std::move(finding));
 }
 
 }  // namespace muonbench

@@ -28,8 +28,18 @@ Ids reversed(Ids ids) {
   return ids;
 }
 
-bool are_equal(const Trained& a, const Trained& b) {
-  return std::ranges::equal(a.tensors, b.tensors, {}, &Trained::Tensor::end, &Trained::Tensor::end);
+// Replaces the scenario's optimizer with one for each of these groups.
+Training apart(Training training, const json& groups) {
+  training.events.front().update({{"groups", groups}, {"apart", true}});
+  return training;
+}
+
+json group_of(int id, const json& settings = no_fields) {
+  return {{"ids", {id}}, {"settings", settings}};
+}
+
+Training each_alone(const Training& training) {
+  return apart(training, mapped(ids_of(training.tensors), [](int id) { return group_of(id); }));
 }
 
 }  // namespace
@@ -60,9 +70,10 @@ void TwinProbes::try_tensors() {
     for (Tensors more : {Tensors{{4}, {100}}, Tensors{{5, 6}, {8, 4, 3, 3}}}) {
       more.dtype = dtypes_.front();
       try {
-        trainee_.play(plain_training({more}, 2), more.ids, {.may_raise = true});
+        trainee_.play(plain_training({more}, 2), more.ids, {.use = Use::guessed});
         usual_.push_back(more);
-      } catch (const Unsupported&) {  // NOLINT(bugprone-empty-catch): it is for matrices alone
+      } catch (const Unsupported&) {
+        declined_.push_back(more);
       }
     }
   } catch (const InputError&) {
@@ -104,20 +115,24 @@ json TwinProbes::scaled(const char* role, double factor) {
   return {{name, factor * value.get<double>()}};
 }
 
-std::vector<std::pair<std::string, json>> TwinProbes::changed_arguments() {
+std::vector<TwinProbes::ChangedArgument> TwinProbes::changed_arguments() {
+  // The first two have cases of their own. The others ask for other kinds of tensors.
+  constexpr std::array modes{"foreach", "fused", "differentiable", "capturable"};
   const json& survey = trainee_.survey();
-  std::vector<std::pair<std::string, json>> changes;
-  const auto add = [&](const std::string& name, const json& value) {
-    changes.emplace_back(fmt::format("{}={}", name, value.dump()), json{{name, value}});
+  std::vector<ChangedArgument> changes;
+  const auto add = [&](const std::string& name, const json& value, Use use = Use::invented) {
+    changes.push_back({fmt::format("{}={}", name, value.dump()), {{name, value}}, use});
   };
   for (const auto& [name, value] : survey.at("arguments").items()) {
-    if (is_among(survey.at("fixed"), json(name)) || name == "foreach" || name == "fused") continue;
+    if (is_among(survey.at("fixed"), json(name)) || is_among(modes, name)) continue;
+    // A whole number may be a code, or a size that must fit another. A 0 may be either kind.
+    const bool is_whole = value.is_number_integer() && name != survey.at("decay");
     if (value.is_boolean()) {
       add(name, !value.get<bool>());
     } else if (value.is_number() && value == 0) {
-      add(name, 0.125);
-    } else if (value.is_number_integer()) {
-      add(name, value > 1 ? value.get<Index>() / 2 : value.get<Index>() + 1);
+      add(name, 0.125, is_whole ? Use::guessed : Use::invented);
+    } else if (is_whole) {
+      add(name, value > 1 ? value.get<Index>() / 2 : value.get<Index>() + 1, Use::guessed);
     } else if (value.is_number()) {
       // An eps matters only where it is near the size of the gradient.
       add(name, name.find("eps") != std::string::npos ? 0.125 : value.get<double>() / 2);
@@ -125,7 +140,7 @@ std::vector<std::pair<std::string, json>> TwinProbes::changed_arguments() {
     for (std::size_t i = 0; value.is_array() && i < value.size(); ++i) {
       json items = value;
       items[i] = value[i].get<double>() / 2;
-      add(name, items);
+      if (items != value) add(name, items);
     }
   }
   return changes;
@@ -138,28 +153,24 @@ void TwinProbes::resume(TwinJudge& judge) {
           .add("pause", {{"reloads", reloads}})
           .steps(6, long_steps);
     };
-    const Twin twin{dtype, "the run that was not saved and reloaded", with_pause(true),
-                    with_pause(false), true};
-    judge.judge(twin, [&](const Trained& run, const Trained& other) -> std::optional<Fault> {
-      if (run.state_types == other.state_types) return judge.disagreement(twin, run, other);
-      // PyTorch loads all state in its parameter's type. That is a fault if it changes the result.
-      if (dtype != "fp32" && run.state_types.size() == 1 && run.state_roundoff() > 0) {
-        judge.result().note("loading rounds its state to " + dtype);
-        return judge.disagreement(twin, run, other);
-      }
-      return Fault{
-          fmt::format("after it is saved and reloaded its state has {}, and not {}",
-                      join(run.state_types, " and "), join(other.state_types, " and ")),
-          "types = run()[\"state\"], other()[\"state\"]\nassert types[0] == types[1], types"};
-    });
+    judge.compare({.name = dtype,
+                   .against = "the run that was not saved and reloaded",
+                   .run = with_pause(true),
+                   .other = with_pause(false),
+                   .is_exact = true,
+                   .compares_state = true});
   }
 }
 
 void TwinProbes::lists(TwinJudge& judge) {
-  const auto reorder = [&](const char* name, const std::vector<Tensors>& tensors, int steps) {
-    judge.compare({name, "the same tensors in another order",
-                   Training{tensors}.build(no_fields, reversed(ids_of(tensors))).steps(1, steps),
-                   plain_training(tensors, steps)});
+  const auto reorder = [&](const char* name, const std::vector<Tensors>& tensors, int steps,
+                           Use use = Use::legal) {
+    judge.compare(
+        {.name = name,
+         .against = "the same tensors in another order",
+         .run = Training{tensors}.build(no_fields, reversed(ids_of(tensors))).steps(1, steps),
+         .other = plain_training(tensors, steps),
+         .use = use});
   };
   reorder("order", usual(), usual_steps);
   if (dtypes_.size() > 1) {
@@ -167,10 +178,26 @@ void TwinProbes::lists(TwinJudge& judge) {
     mixed.push_back({{7, 8}, {24, 40}, dtypes_.back()});
     reorder("two-types", mixed, usual_steps);
   }
-  Tensors many{Ids(260), {4, 8}, dtypes_.front()};  // more than a fused launch holds
-  std::iota(many.ids.begin(), many.ids.end(), 0);
-  if (is_pytorch()) reorder("many", {many}, 2);
-
+  // A class that takes no vectors is for matrices. One that does must take filters, or say why not.
+  for (const Tensors& some : declined_) {
+    const bool is_vector = some.shape.size() == 1;
+    if (is_vector || declined_.size() > 1) {
+      judge.result().untried.emplace_back(is_vector ? "vectors" : "filters");
+    } else {
+      reorder("filters", {some}, usual_steps, Use::invented);
+    }
+  }
+  if (is_pytorch()) {
+    Tensors many{Ids(260), {4, 8}, dtypes_.front()};  // more than a fused launch holds
+    std::iota(many.ids.begin(), many.ids.end(), 0);
+    reorder("many", {many}, 2);
+    judge.compare({.name = "alone",
+                   .against = "an optimizer for each tensor",
+                   .run = plain_training(usual()),
+                   .other = each_alone(plain_training(usual())),
+                   .may_mean = coupling});
+  }
+  const bool is_coupled = is_among(judge.result().notes, coupling);
   const auto count = std::ssize(usual_);
   for (const auto& [place, at] : {std::pair("first", 0L), {"inside", 1L}, {"last", count}}) {
     std::vector<Tensors> tensors = usual();
@@ -179,17 +206,10 @@ void TwinProbes::lists(TwinJudge& judge) {
                    .against = "the run without the empty tensor",
                    .run = plain_training(tensors),
                    .other = plain_training(usual()),
-                   .may_mean = "an empty tensor changes the others' updates",
-                   .may_raise = true});
+                   .may_mean = is_coupled ? "an empty tensor changes the others' updates" : "",
+                   .unset = Training{usual()}.build(),
+                   .has_empty_tensor = true});
   }
-  if (!is_pytorch()) return;
-  Training alone = plain_training(usual());
-  alone.events.front()["one_each"] = true;
-  judge.compare({.name = "alone",
-                 .against = "an optimizer for each tensor",
-                 .run = plain_training(usual()),
-                 .other = alone,
-                 .may_mean = coupling});
 }
 
 void TwinProbes::strides(TwinJudge& judge) {
@@ -212,71 +232,72 @@ void TwinProbes::strides(TwinJudge& judge) {
 void TwinProbes::missing(TwinJudge& judge) {
   const std::vector<Tensors> two{usual().front()};
   const json first{{"ids", {0}}};
-  const json second{{"ids", {1}}};
-  const auto first_alone = [&] { return Training{two}.build(no_fields, {0}).steps(1, 6, first); };
-  judge.compare(
-      {.name = "pause",
-       .against = "that tensor stepped alone, only when it has a gradient",
-       .run = plain_training(two, 2).steps(3, 4, first).steps(5, 6),
-       .other = first_alone().build(no_fields, {1}).steps(1, 2, second).steps(5, 6, second),
-       .may_mean = coupling});
-  judge.compare({.name = "late",
-                 .against = "that tensor stepped alone, only when it has a gradient",
-                 .run = plain_training(two, 3, no_fields, first).steps(4, 6),
-                 .other = first_alone().build(no_fields, {1}).steps(4, 6, second),
-                 .may_mean = coupling});
+  for (const auto& [name, run] :
+       {std::pair("pause", plain_training(two, 2).steps(3, 4, first).steps(5, 6)),
+        {"late", plain_training(two, 3, no_fields, first).steps(4, 6)}}) {
+    judge.compare({.name = name,
+                   .against = "that tensor stepped alone, only when it has a gradient",
+                   .run = run,
+                   .other = each_alone(run),
+                   .may_mean = coupling});
+  }
 }
 
 void TwinProbes::groups(TwinJudge& judge) {
   const std::vector<Tensors> two{usual().front()};
-  const json first{{"ids", {0}}};
-  // A group names its settings as PyTorch's own classes do.
-  json arguments = scaled("rate", 0.25);
-  json settings = arguments.empty() ? no_fields : json{{"lr", arguments.front()}};
-  if (trainee_.survey().at("decay") == "weight_decay")
-    arguments["weight_decay"] = settings["weight_decay"] = 0.5;
-  const json group{{"ids", {1}}, {"settings", settings}};
-  const auto apart = [&](int start) {
+  const auto together = [&](const json& settings) {
+    Training training = plain_training(two);
+    training.events.front()["groups"] = {group_of(0), group_of(1, settings)};
+    return training;
+  };
+  const auto added = [&](const json& settings) {
     return Training{two}
         .build(no_fields, {0})
-        .steps(1, 6, first)
-        .build(arguments, {1})
-        .steps(start, 6, {{"ids", {1}}});
+        .steps(1, 2, {{"ids", {0}}})
+        .add("add_group", group_of(1, settings))
+        .steps(3, 6);
   };
-  Training together = plain_training(two);
-  together.events.front()["groups"] = {{{"ids", {0}}, {"settings", no_fields}}, group};
-  const Training added =
-      Training{two}.build(no_fields, {0}).steps(1, 2, first).add("add_group", group).steps(3, 6);
-  for (const auto& [name, run, start] : {std::tuple("two", together, 1), {"added", added, 3}}) {
+  const auto compare = [&](const char* name, const auto& with, const json& settings,
+                           const json& arguments) {
+    Training other = apart(with(no_fields), {group_of(0), group_of(1, arguments)});
+    std::erase_if(other.events, [](const json& event) { return event.at("do") == "add_group"; });
     judge.compare({.name = name,
                    .against = "an optimizer for each group",
-                   .run = run,
-                   .other = apart(start),
+                   .run = with(settings),
+                   .other = other,
                    .may_mean = "its groups depend on each other, or on the constructor's settings",
-                   .may_raise = description_.kernels.empty() || start > 1});
-  }
+                   .unset = settings.empty() ? std::nullopt : std::optional(with(no_fields))});
+  };
+  // A group names its settings as PyTorch's own classes do.
+  const json& survey = trainee_.survey();
+  const json rate = scaled("rate", 0.25);
+  const json own_rate = rate.empty() ? no_fields : json{{"lr", rate.front()}};
+  compare("rate", together, own_rate, rate);
+  const json decay{{"weight_decay", 0.5}};
+  if (survey.at("decay") == "weight_decay" &&
+      (!description_.kernels.empty() || is_among(survey.at("group_settings"), "weight_decay")))
+    compare("decay", together, decay, decay);
+  compare("added", added, own_rate, rate);
 }
 
 void TwinProbes::scheduler(TwinJudge& judge) {
   const json rate = scaled("rate", 0.25);
   if (rate.empty()) return judge.result().remark("the optimizer has no argument for --lr");
-  Twin written{"written", "a class that was built with that rate",
-               Training{usual()}.build().add("set_rate", {{"rate", rate.front()}}).steps(1, 6),
-               plain_training(usual(), 6, rate)};
   // Some classes use their first rate on purpose, but none may ignore the one that is written.
-  judge.judge(written, [&](const Trained& run, const Trained& other) {
-    if (!are_equal(run, trainee_.play(plain_training(usual(), 6), ids_of(usual()))))
-      written.may_mean = "it uses the rate that it was built with, as well as its group's";
-    return judge.disagreement(written, run, other);
-  });
+  judge.compare(
+      {.name = "written",
+       .against = "a class that was built with that rate",
+       .run = Training{usual()}.build().add("set_rate", {{"rate", rate.front()}}).steps(1, 6),
+       .other = plain_training(usual(), 6, rate),
+       .may_mean = "it uses the rate that it was built with, as well as its group's",
+       .unset = plain_training(usual(), 6)});
   const json no_decay = scaled("decay", 0);
   judge.compare(
       {.name = "stopped",
        .against = "the run that ends where the rate becomes 0",
        .run = plain_training(usual(), 3, no_decay).add("set_rate", {{"rate", 0.0}}).steps(4, 6),
        .other = plain_training(usual(), 3, no_decay),
-       .may_mean = "it goes on moving when its rate is 0",
-       .may_raise = description_.kernels.empty()});
+       .may_mean = "it goes on moving when its rate is 0"});
 }
 
 void TwinProbes::overflow(TwinJudge& judge) {
@@ -284,10 +305,12 @@ void TwinProbes::overflow(TwinJudge& judge) {
     return judge.result().remark("GradScaler takes no closure");
   if (!is_among(dtypes_, "fp32")) return judge.result().remark("GradScaler is for fp32 parameters");
   for (const char* scaler : {"scaled", "unscaled"}) {
-    judge.compare(
-        {scaler, "the run without GradScaler, and without the step that overflowed",
-         plain_training(usual("fp32"), 6, no_fields, {{"scaler", scaler}, {"overflow_at", 3}}),
-         plain_training(usual("fp32"), 2).steps(4, 6)});
+    const json finite{{"scaler", scaler}};
+    judge.compare({scaler, "the run without GradScaler, and without the step that overflowed",
+                   plain_training(usual("fp32"), 2, no_fields, finite)
+                       .steps(3, 3, {{"scaler", scaler}, {"overflows", true}})
+                       .steps(4, 6, finite),
+                   plain_training(usual("fp32"), 2).steps(4, 6)});
   }
 }
 
@@ -305,18 +328,18 @@ void TwinProbes::arguments(TwinJudge& judge) {
                    .against = fmt::format("the run with {}=False", name),
                    .run = with({{name, true}}),
                    .other = with({{name, false}}),
-                   .may_raise = true});
+                   .use = Use::invented});
   }
   const bool is_elementwise =
       !description_.kernels.empty() && !job_named(description_.kernels.front()).orthogonalises();
   std::vector<std::string> idle;
-  for (const auto& [name, change] : changed_arguments()) {
+  for (const auto& [name, change, use] : changed_arguments()) {
     const std::string key = change.begin().key();
     const bool must_matter =
         is_elementwise && (key == "amsgrad" || key == "maximize" || key == "dampening");
-    const Twin twin{.name = name, .run = with(change), .other = with(no_fields), .may_raise = true};
+    const Twin twin{.name = name, .run = with(change), .other = with(no_fields), .use = use};
     judge.judge(twin, [&](const Trained& run, const Trained& other) -> std::optional<Fault> {
-      if (!are_equal(run, other)) return std::nullopt;
+      if (!run.ends_as(other)) return std::nullopt;
       if (must_matter) return Fault{"it has no effect", "assert (run()[0] != other()[0]).any()"};
       if (!is_among(idle, key)) idle.push_back(key);
       return std::nullopt;
@@ -355,8 +378,8 @@ void TwinProbes::oracle(TwinJudge& judge) {
     }
   }
   auto changes = changed_arguments();
-  changes.emplace(changes.begin(), "defaults", no_fields);
-  for (const auto& [name, change] : changes) {
+  changes.insert(changes.begin(), {"defaults", no_fields, Use::legal});
+  for (const auto& [name, change, use] : changes) {
     if (!change.empty() && !is_taken(change.begin().key())) continue;
     json arguments = shared;
     arguments.update(change);
@@ -366,7 +389,7 @@ void TwinProbes::oracle(TwinJudge& judge) {
                    .other = plain_training(usual("fp64"), 2 * long_steps, arguments,
                                            {{"nudges_state", true}}),
                    .least_nudge = roundoff,
-                   .may_raise = !change.empty(),
+                   .use = use,
                    .other_by = &oracle});
   }
 }

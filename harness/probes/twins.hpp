@@ -16,8 +16,12 @@ struct Twin {
   double least_nudge = 0;  ///< where the two round differently by design
   /// What a gap means if it is no fault, which it can be only where the formula is unknown.
   std::string may_mean{};
-  bool may_raise = false;       ///< an exception is worth a note, and is no failure
+  Use use = Use::legal;         ///< if it is not, a refusal means that there is no such case
   Trainee* other_by = nullptr;  ///< if not by the same optimizer
+  /// The run without the setting that is in question. `may_mean` excuses no run that equals it.
+  std::optional<Training> unset{};
+  bool compares_state = false;  ///< by its types
+  bool has_empty_tensor = false;
 };
 
 /// Plays the cases of one probe on a class, judges them, and keeps their findings.
@@ -25,10 +29,12 @@ class TwinJudge {
  public:
   /// Of a case by its name, and its script if it failed.
   using Report = std::function<void(const std::string& name, const std::string& dtype, Finding)>;
-  /// A failure, and the lines of Python that show it, in terms of `run()` and `other()`.
+  /// A failure, and the lines of Python that show it, in terms of `run()[id]` and
+  /// `other()[id]`, or of `["state"]` for the state's types.
   struct Fault {
     std::string reason;
     std::string assertion;
+    bool is_excusable = true;  ///< by the twin's `may_mean`
   };
   using Test = std::function<std::optional<Fault>(const Trained& run, const Trained& other)>;
 
@@ -39,14 +45,26 @@ class TwinJudge {
   [[nodiscard]] ProbeResult& result() const { return result_; }
 
   /// The two must agree, as far as the other run agrees with itself when it is nudged and reseeded.
+  /// The first failure of a probe is cut down to the fewest tensors and steps that still fail.
   void compare(const Twin& twin);
-  /// The same, with another test than agreement.
+  /// With another test than agreement. Only an exception is cut down.
   void judge(const Twin& twin, const Test& test);
   /// Why they do not agree, if they do not.
   std::optional<Fault> disagreement(const Twin& twin, const Trained& run, const Trained& other);
 
  private:
-  const Trained& play_other(const Twin& twin, const Manner& manner);
+  /// What came of playing a twin once.
+  struct Attempt {
+    Verdict verdict{};
+    std::optional<Fault> fault{};
+    std::optional<Worker::Trouble> trouble{};  ///< of the class, and not of its oracle
+  };
+
+  /// An empty test is agreement.
+  Attempt attempt(const Twin& twin, const Test& test);
+  void shrink(Twin& twin, Attempt& failure);
+  [[nodiscard]] Gap refusal_of(const Twin& twin) const;
+  const Trained& play_other(const Twin& twin, Manner manner);
   std::string script_for(const Twin& twin, const std::string& assertion);
 
   Trainee& trainee_;
@@ -73,8 +91,13 @@ class TwinProbes {
   [[nodiscard]] bool is_pytorch() const { return description_.signature.library() == "torch"; }
   /// The argument for the "rate" or the "decay", at `factor` times its value, if it has one.
   Fields scaled(const char* role, double factor);
+  struct ChangedArgument {
+    std::string name;  ///< with its value
+    Fields argument;
+    Use use;
+  };
   /// Each argument that is a number or a truth value, with another value.
-  std::vector<std::pair<std::string, Fields>> changed_arguments();
+  std::vector<ChangedArgument> changed_arguments();
 
   void resume(TwinJudge& judge);
   void lists(TwinJudge& judge);
@@ -92,6 +115,7 @@ class TwinProbes {
   std::optional<Trainee> oracle_;
   std::vector<std::string> dtypes_;  ///< of the parameters
   std::vector<Tensors> usual_;
+  std::vector<Tensors> declined_;           ///< of the vectors and the filters
   std::optional<Worker::Trouble> trouble_;  ///< with even the plainest step
 };
 

@@ -78,7 +78,7 @@ class AdamW(torch.optim.Optimizer):
         for group in self.param_groups:
             lr = self.defaults["lr"] if self.how == "one_rate" else group["lr"]
             b1, b2 = group["betas"]
-            for p in (p for p in group["params"] if p.grad is not None):
+            for p in (p for p in group["params"] if p.grad is not None and p.numel()):
                 state, g = self.state[p], p.grad.float()
                 t = state["step"] = state.get("step", 0) + 1
                 t = self.calls if self.how == "one_clock" else t

@@ -88,7 +88,8 @@ class Server:
         if self.source.startswith("/"):
             return file == self.source
         is_importer = "importlib" in file or Path(file).name == "_caller.py"
-        return Path(file).parent != Path(__file__).parent and not is_importer
+        is_ours = Path(file).parent == Path(__file__).parent or file == "<script>"
+        return not is_ours and not is_importer
 
     def describe(self, error: Exception) -> str:
         """One line, with the last place in the kernel's own code."""

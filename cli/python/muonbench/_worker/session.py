@@ -57,7 +57,7 @@ class Session:
             return self.training.play(do, **fields)
         if do in ("survey", "begin"):
             self.open_library(fields["setup"]["device"], "fp32", 0, fields.get("is_eager", True))
-        if do in ("survey", "begin", "script"):
+        if do in ("survey", "begin", "outline", "script"):
             return cast(Answer, getattr(self.training, do)(**fields))
         if do == "release" and case is not None:
             library = self.cases.pop(case).library

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import dis
+import inspect
 import math
 import random
-from contextlib import ExitStack
+import re
+import sys
+import traceback
+from contextlib import ExitStack, suppress
 from functools import partial
 from importlib import import_module
 from itertools import product
@@ -14,30 +19,16 @@ from typing import Any
 import numpy as np
 
 from .arrays import array_library
-from .optimizers import LibraryOptimizer, named_parameters, takes_any_keyword
-from .scripts import (
-    GROUP_OF_ONE,
-    FunctionWriter,
-    Habits,
-    OptaxWriter,
-    TorchWriter,
-    Writer,
-    block,
-    keywords,
-)
+from .optimizers import LibraryOptimizer, named_parameters, takes_any_keyword, unwrapped
+from .reproducer import DRAW, reproducer
+from .scripts import GROUP_OF_ONE, FunctionWriter, Habits, OptaxWriter, TorchWriter, Writer
 from .server import Answer
 
 EVENTS = ("tensors", "build", "add_group", "set_rate", "pause", "steps", "read", "state")
-DRAW = """import functools, sys
-import numpy as np
-
-def draw(key, shape):
-    return np.random.default_rng([{seed}, key]).standard_normal(shape, np.float32)
-"""
 ONE_STEP: list[dict[str, Any]] = [
     {"do": "tensors", "tensors": [{"ids": [0], "shape": [8, 8], "dtype": "fp32"}]},
     {"do": "build", "groups": [{"ids": [0], "settings": {}}], "arguments": {}},
-    {"do": "steps", "first": 1, "last": 1, "ids": [0], "gradient": "draw(t, shape)"},
+    {"do": "steps", "first": 1, "last": 1, "ids": [0], "gradient": "draw(shape, t)"},
 ]
 
 
@@ -62,8 +53,34 @@ def nudged(value: Any, size: float, noise: np.random.Generator) -> Any:
     return value * (value.new_tensor(factors) if hasattr(value, "new_tensor") else factors)
 
 
+def is_deliberate(error: BaseException, kind: Any) -> bool:
+    """Whether a `raise` or an `assert` made it, and not one in the array library under `kind`."""
+    place = error.__traceback__
+    while place and place.tb_next:
+        place = place.tb_next
+    if not place or dis.opname[place.tb_frame.f_code.co_code[place.tb_lasti]] != "RAISE_VARARGS":
+        return False
+    module = place.tb_frame.f_globals.get("__name__", "")
+    is_foreign = module.partition(".")[0] in {"torch", "jax", "numpy", *sys.stdlib_module_names}
+    return module in modules_of(kind) or not is_foreign
+
+
+def modules_of(kind: Any) -> set[str]:
+    """That define it or its bases, but for those that every class has."""
+    modules = {base.__module__ for base in getattr(kind, "__mro__", [kind])}
+    return modules - {"builtins", "torch.optim.optimizer"}
+
+
+def mentions_compile(kind: Any) -> bool:
+    for module in modules_of(kind):
+        with suppress(KeyError, OSError, TypeError):  # it has no source
+            if re.search(r"torch\.compile[(\n]", inspect.getsource(sys.modules[module])):
+                return True
+    return False
+
+
 class Training:
-    """`survey`, `begin` and `script` play the events of their names, and `play` the others."""
+    """`survey`, `begin`, `outline` and `script` play those events, and `play` the others."""
 
     def __init__(
         self,
@@ -78,9 +95,16 @@ class Training:
         self.library = library
         self.fixed = fixed
         self.undo = undo
+        undo.callback(random.setstate, random.getstate())
+        if library == "jax":
+            config = import_module("jax").config
+            undo.callback(config.update, "jax_enable_x64", config.jax_enable_x64)
         self.habits: Habits | None = None
         self.names: dict[str, Any] = {}
-        self.may_raise = False
+        self.kind = unwrapped(self.kernel)
+        self.use = "legal"
+        self.has_reloaded = False
+        self.random_state: object = None  # as the last scenario began
 
     def habits_for(self, device: str, kernel: str, settings: dict[str, Any] | None) -> Habits:
         """`settings` are those of an ordinary case of `kernel`, if the formula is known."""
@@ -101,7 +125,6 @@ class Training:
         assert self.optimizer
         torch, kind = import_module("torch"), self.optimizer.inner
         self.undo.callback(torch.set_rng_state, torch.get_rng_state())
-        self.undo.callback(random.setstate, random.getstate())
         usual = Habits(arguments, has_modes=hasattr(kind, "train") and hasattr(kind, "eval"))
         is_muon = is_muon or "muon" in kind.__name__.lower()
         for closure, marks in product((False, True), (is_muon, not is_muon)):
@@ -112,6 +135,7 @@ class Training:
                     self.start(TorchWriter(habits, device, True, 0, 0), 0)
                     for event in ONE_STEP:
                         self.run(getattr(self.writer, event["do"])(**without_do(event)))
+                habits.group_settings = list(getattr(self.names["opt"], "param_groups", [{}])[0])
                 return habits
             except Exception as error:
                 if "process group" in str(error).lower() and not torch.distributed.is_initialized():
@@ -136,7 +160,9 @@ class Training:
         noise = np.random.default_rng(writer.noise_seed)
         self.names = {"Optimizer": self.kernel}
         self.names["nudged"] = partial(nudged, size=writer.nudge, noise=noise)
-        self.run([DRAW.format(seed=seed), writer.imports])
+        self.run(["import numpy as np", writer.imports, DRAW.format(seed=seed)])
+        random.seed(writer.noise_seed)
+        self.random_state = random.getstate()
 
     def run(self, lines: list[str]) -> None:
         with ExitStack() as undo:
@@ -158,54 +184,88 @@ class Training:
             "rate": names.get("lr", [""])[0],
             "decay": names.get("weight-decay", [""])[0],
             "needs_closure": habits.needs_closure,
+            "group_settings": habits.group_settings,
         }
 
-    def begin(self, setup: dict[str, Any], may_raise: bool, **manner: Any) -> Answer:
-        self.may_raise = may_raise
+    def begin(self, setup: dict[str, Any], use: str, **manner: Any) -> Answer:
+        self.use, self.has_reloaded = use, False
         self.start(self.writer_for(setup, **manner), setup["seed"])
         return {}
 
+    def is_refusal(self, error: BaseException, do: str) -> bool:
+        """As opposed to a crash. harness/probes/training.hpp gives the rules, with `Use`."""
+        if isinstance(error, NotImplementedError) or self.use == "guessed":
+            return True
+        if self.use == "invented" and (
+            do == "build" or isinstance(error, (ImportError, SystemExit))
+        ):
+            return True
+        is_own_type = type(error).__module__ != "builtins"
+        validates = isinstance(error, (ValueError, AssertionError)) or is_own_type
+        validates |= self.use == "invented" or bool(re.search("support|requir|must", str(error)))
+        return validates and not self.has_reloaded and is_deliberate(error, self.kind)
+
     def play(self, do: str, **fields: Any) -> Answer:
+        if do == "read":
+            arrays = [eval(self.writer.value(i), self.names).ravel() for i in fields["ids"]]
+            return {"array": np.concatenate(arrays).astype(np.float32)}
+        if do == "state":
+            return {"types": eval(self.writer.state_types(), self.names)}
+        self.has_reloaded |= fields.get("reloads", False)
         try:
             self.run(getattr(self.writer, do)(**fields))
-        except (Exception, SystemExit) as error:  # as for a switch whose library is missing
-            is_refusal = do == "add_group" or (
-                do == "build" and (isinstance(error, ValueError) or len(fields["groups"]) > 1)
-            )
-            if self.may_raise or is_refusal:
-                text = " ".join(str(error).split())[:200]
-                raise NotImplementedError(f"it raises {type(error).__name__}: {text}") from error
-            raise
-        if do == "read":
-            arrays = [self.names["result"][i].ravel() for i in fields["ids"]]
-            return {"array": np.concatenate(arrays).astype(np.float32)}
-        return {"types": self.names["result"]["state"]} if do == "state" else {}
+        except (Exception, SystemExit) as error:
+            if not self.is_refusal(error, do):
+                raise
+            text = " ".join(traceback.format_exception_only(error)[-1].split())[:200]
+            raise NotImplementedError(f"it raises {text}") from error
+        return {}
 
-    def script(
+    def outline(
         self,
         setup: dict[str, Any],
         is_eager: bool,
         events: list[dict[str, Any]],
-        function: str,
+        shown: list[int | str],
+        beside: dict[str, bool],
         source: str,
         name: str,
     ) -> Answer:
-        """The events as a function of that name. `source` and `name` are as for `load_kernel`."""
+        """`source` and `name` are as for `load_kernel`."""
+        uses_random = self.random_state not in (None, random.getstate())
         writer = self.writer_for(setup, is_eager)
-        lines = []
+        imports = ["import sys", "import numpy as np", *writer.imports.splitlines()]
+        first = list(GROUP_OF_ONE) if writer.habits.needs_process_group else []
+        if not all(part.isidentifier() for part in name.split(".")):  # an object was passed
+            source, name = (
+                self.kind.__module__,
+                re.sub(r"\W", "_", getattr(self.kind, "__name__", name)),
+            )
         if source.startswith("/"):
-            lines.append(f"sys.path.insert(0, {str(Path(source).parent)!r})")
+            first.append(f"sys.path.insert(0, {str(Path(source).parent)!r})")
             source = Path(source).stem
-        is_word = all(part.isidentifier() for part in source.split("."))
-        kernel = f"{source if is_word else f'__import__({source!r})'}.{name}"
-        fixed = self.optimizer.factory.keywords if self.optimizer else self.fixed
-        kernel = f"functools.partial({', '.join([kernel, *keywords(fixed)])})" if fixed else kernel
-        lines += [f"import {source}"] if is_word else []
-        lines.append(f"Optimizer = {kernel}")
+        if not all(part.isidentifier() for part in source.split(".")):
+            source = f"__import__({source!r})"
+        elif source not in ("torch.optim", "optax", "optax.contrib"):
+            first.append(f"import {source}")
+        writer.callee = f"{source}.{name}"
+        writer.fixed = self.optimizer.factory.keywords if self.optimizer else self.fixed
+        writer.is_plural = beside["is_plural"]
+
+        lines = ["random.seed(0)"] if uses_random and "random" in writer.imports else []
+        if self.library == "torch" and is_eager:
+            stance = ['torch.compiler.set_stance("force_eager")']
+            lines += stance if beside["is_compiled"] else []
+            first += stance if not beside["is_compiled"] and mentions_compile(self.kind) else []
         for event in events:
             lines += getattr(writer, event["do"])(**without_do(event))
-        body = block(f"def {function}():", [*writer.imports.splitlines(), *lines, "return result"])
-        return {"prelude": DRAW.format(seed=setup["seed"]), "function": "\n".join(body) + "\n"}
+        values = [writer.value(i) if isinstance(i, int) else writer.state_types() for i in shown]
+        if shown:
+            lines.append(f"return {', '.join(values)}")
+        return {"imports": imports, "setup": first, "lines": lines}
+
+    def script(self, setup: dict[str, Any], assertion: str, runs: dict[str, Any]) -> Answer:
+        return {"text": reproducer(setup["seed"], assertion, runs)}
 
 
 def without_do(event: dict[str, Any]) -> dict[str, Any]:
