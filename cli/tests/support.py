@@ -42,6 +42,13 @@ OPEN_MPI = {
 needs_pytorch = pytest.mark.skipif(
     "MUONBENCH_PYTHON" not in os.environ, reason="MUONBENCH_PYTHON names no Python with PyTorch"
 )
+needs_triton = pytest.mark.skipif(
+    "MUONBENCH_PYTHON" not in os.environ
+    or not any(
+        Path(os.environ["MUONBENCH_PYTHON"]).parent.parent.glob("lib/*/site-packages/triton")
+    ),
+    reason="MUONBENCH_PYTHON names no Python with Triton",
+)
 needs_simulated_gpu = pytest.mark.skipif(
     not (BUILD / "libmuonbench_cuda_sim.so").exists(), reason="built without CUDA"
 )

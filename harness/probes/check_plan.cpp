@@ -57,6 +57,7 @@ class Planner {
     const bool is_pytorch = signature.is_class() && signature.library() == "torch";
     const std::map<std::string, bool> kinds{
         {"", true},
+        {"a kernel in NumPy or PyTorch", signature.is_python() && signature.library() != "jax"},
         {"a class", signature.is_class()},
         {"a PyTorch class", is_pytorch},
         {"a PyTorch Adam", is_pytorch && (job_.name() == "adamw" || job_.name() == "adam")},
@@ -79,6 +80,7 @@ class Planner {
     if (key == "response")
       return flags_.contains(key) && !given_.settings.tests_response ? "--no-response is given"
                                                                      : "";
+    if (key == "guard" && given_.settings.is_guarded) return "";
     if (flags_.contains(key)) return fmt::format("--{} is fixed by a flag", key);
     const bool has_file = std::ranges::any_of(
         given_.inputs, [](const InputChoice& input) { return input.index() != 0; });

@@ -195,8 +195,9 @@ std::vector<Sweep> sweeps_for_functions(const Suite& suite, Request flags,
 bool Description::accepts(std::string_view option, const Job& job) const {
   if (!signature.is_class()) return signature.accepts(option);
   if (option == "filter") return signature.library() == "torch";
-  constexpr std::array of_inputs{"kernel", "shape", "input",    "input-scale", "iterations",
-                                 "calls",  "seed",  "response", "eager",       "param-dtype"};
+  constexpr std::array of_inputs{"kernel",     "shape",       "input", "input-scale",
+                                 "iterations", "calls",       "seed",  "response",
+                                 "eager",      "param-dtype", "guard"};
   // Muon's --dtype is that of its Newton-Schulz. For the rest it is the parameters'.
   const std::string_view storage = job.is_matrix_optimizer() ? "state-dtype" : "dtype";
   return option == storage || mapped.contains(option) || is_among(of_inputs, option);

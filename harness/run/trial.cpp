@@ -96,6 +96,9 @@ void Trial::guarded(const Work& work) {
   } catch (const std::bad_alloc&) {
     stop(Status::skipped, "it did not fit in the host's memory");
     warn_too_big(result_.verdict);
+  } catch (const CannotBeTimed& cause) {
+    timeable_ = false;
+    result_.verdict.warn("not_timed", fmt::format("{}; time it on a GPU", cause.what()));
   } catch (const WrongTimedCall& error) {
     stop(Status::fail, error.what());
   } catch (const Unsupported& error) {

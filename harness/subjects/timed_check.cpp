@@ -32,9 +32,13 @@ double squared(double x) { return x * x; }
 
 }  // namespace
 
-// The seed is not the case's, so that a kernel cannot know what is coming.
+// The seed is not the case's, so that a kernel cannot know what is coming. But a probe is never
+// timed, and a pack needs its scenarios to be the same each time.
 TimedCheck::TimedCheck(const Case& c, const Input& input)
-    : case_(c), input_(&input), unit_(unit_of(c, input)), random_(std::random_device{}()) {
+    : case_(c),
+      input_(&input),
+      unit_(unit_of(c, input)),
+      random_(c.settings->probe.empty() ? std::random_device{}() : 0) {
   const Index elements = unit_.elements();
   const Index room = std::max<Index>(1, most_kept / static_cast<Index>(calls_in_a_pass()));
   captures_all_ =

@@ -13,6 +13,11 @@ class WrongTimedCall : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// The time of a call would say nothing about the kernel.
+class CannotBeTimed : public std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 /// Gives each timed call of another's kernel contents that it has not seen, and checks its result.
 /// A pass is one call of Newton-Schulz, or an optimizer's whole trajectory from its first step. The
 /// verified pass is kept at some random positions, and each later pass is a Variation of it.

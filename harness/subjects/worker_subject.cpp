@@ -27,6 +27,8 @@ class WorkerSubject final : public Subject {
         check_(&check),
         is_library_(c.implementation->kind == Implementation::Kind::library),
         allows_overwrite_(c.settings->allows_overwrite),
+        is_guarded_(c.settings->is_guarded &&
+                    c.implementation->kind == Implementation::Kind::python),
         elements_(c.shape().elements()) {
     json request = is_library_ ? library_case(c) : python_case(c, device.info());
     request["do"] = "prepare";
@@ -48,6 +50,7 @@ class WorkerSubject final : public Subject {
 
   std::vector<Outputs> compute() override {
     Worker::Scenario scenario{{start_event(check_->kept_positions())}};
+    if (is_guarded_) scenario.events.front().fields["guarded"] = true;
     for (std::size_t i = 0; i < check_->calls_in_a_pass(); ++i)
       scenario.events.emplace_back(step_event(i)).fields["watched"] = true;
     std::vector<Worker::Answer> answers = worker_->play(scenario);
@@ -139,6 +142,8 @@ class WorkerSubject final : public Subject {
     answers.back().fields["marked_seconds"] =
         worker_->start().marked_seconds(marks_of_a_call * (count - 1));
     for (const auto& [pass, number, event] : calls) {
+      if (answers[event].fields.contains("untimed"))
+        throw CannotBeTimed(answers[event].fields.value("untimed", ""));
       if (const std::string fault = answers[event].fields.value("fault", ""); !fault.empty())
         throw WrongTimedCall("in a timed call, " + fault);
       check_->check(*pass, number, answers[event].values);
@@ -202,6 +207,7 @@ class WorkerSubject final : public Subject {
   TimedCheck* check_;
   bool is_library_;
   bool allows_overwrite_;
+  bool is_guarded_;
   Index elements_;
   std::string version_;
   int number_ = 0;  ///< by which the worker knows the case

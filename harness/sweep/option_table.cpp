@@ -304,6 +304,8 @@ std::vector<SweepOption> make_table() { return {
    {APPLY(add_impl_argument(s, v))}},
   {"eager", "", "run a Python --impl without torch.compile (on when check is given an optimizer class)", scopes::users_python, run_only,
    bound(SETTING(is_eager), yes_or_no())},
+  {"guard", "", "put the arrays of a NumPy or PyTorch --impl between guards while it is verified, so that a store past either end fails", scopes::users_python, run_only,
+   bound(SETTING(is_guarded), yes_or_no())},
   {"filter", "HxW", "give a Python Muon its matrix as a convolution's filter: 64x9 with 3x3 is 64x1x3x3", scopes::muon_in_python, run_only,
    {APPLY(s.settings.filter_window = parse_window(v)), read_filter}},
   {"max-orthogonality-error", "X", "fail a case whose orthogonality error is larger", scopes::with_polar_error, to_verify,

@@ -139,7 +139,7 @@ def test_a_stub_is_not_checked():
 def test_a_kernel_is_checked_on_the_shapes_that_it_takes():
     outcome = plain("multiples_of_64", "--skip large --dtype fp32 --json -")
     assert outcome.code == 0 and "skipped" not in outcome.statuses
-    assert len({case["probe"] for case in outcome.cases}) == 8
+    assert len({case["probe"] for case in outcome.cases}) == 9
     wide = plain("declines_tall", "--probes batch --dtype fp32")
     assert wide.code == 0 and "batch     pass" in wide.out
 

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .events import EventTimer
+from .interpreter import INTERPRETER
 
 Floats = NDArray[np.float32]
 TYPE_NAMES = {"fp32": "float32", "tf32": "float32", "bf16": "bfloat16", "fp16": "float16"}
@@ -120,6 +121,7 @@ class TorchArrays(Arrays):
         self.undo.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
         torch.set_float32_matmul_precision("high" if precision == "tf32" else "highest")
         self.undo.enter_context(torch.no_grad())
+        INTERPRETER.serve(self.device, self.undo)
         return f"torch {torch.__version__}"
 
     def set_eager(self, is_eager: bool) -> None:

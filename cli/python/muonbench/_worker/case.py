@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import gc
 import inspect
+import os
+import resource
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from math import prod
-from os import sched_getaffinity, sched_setaffinity, write
-from resource import RUSAGE_THREAD, getrusage
+from os import write
+from resource import getrusage
 from time import process_time, thread_time
 from typing import Any
 
 import numpy as np
 
 from .arrays import Arrays, Floats
+from .guards import Guards, guards_for
+from .interpreter import INTERPRETER, StrayStoreError
 from .optimizers import takes_any_keyword
 from .server import Answer
 
@@ -32,7 +37,8 @@ class Clocks:
 
     def usage(self) -> tuple[int, float, float]:
         """As the harness's BusyWatch describes."""
-        return getrusage(RUSAGE_THREAD).ru_nvcsw, thread_time(), process_time() / self.threads
+        waits = getrusage(resource.RUSAGE_THREAD).ru_nvcsw
+        return waits, thread_time(), process_time() / self.threads
 
 
 def wanted_arguments(function: Callable[..., Any], offered: dict[str, Any]) -> dict[str, Any]:
@@ -45,10 +51,9 @@ def wanted_arguments(function: Callable[..., Any], offered: dict[str, Any]) -> d
 
 def move_to(core: int) -> None:
     """This thread is free to leave again, and so are any that it starts."""
-    allowed = sched_getaffinity(0)
-    if core in allowed:
-        sched_setaffinity(0, {core})
-        sched_setaffinity(0, allowed)
+    if core >= 0 and core in (allowed := os.sched_getaffinity(0)):
+        os.sched_setaffinity(0, {core})
+        os.sched_setaffinity(0, allowed)
 
 
 class Inputs:
@@ -119,18 +124,27 @@ class Case:
         self.plain: Any = None  # the same, as a plain array
         self.state: dict[str, Any] = {}
         self.steps = 0
+        self.guards: Guards | None = None
+        self.is_interpreted = False  # in any call so far
 
-    def start(self, arrays: list[bytearray], unit: list[int] | None = None) -> Answer:
+    def start(
+        self, arrays: list[bytearray], unit: list[int] | None = None, guarded: bool = False
+    ) -> Answer:
         # The old arrays are let go first, so that their memory can serve the new ones.
         self.source = self.returned = self.plain = None
         self.state, self.steps = {}, 0
+        self.guards = guards_for(self.library.name) if guarded else None
         positions = np.frombuffer(arrays[0], np.int64)
         self.captured = np.unravel_index(positions, self.inputs.shape) if len(positions) else None
         self.inputs.vary(tuple(unit or ()), arrays[1:])
         if self.is_optimizer:
             gc.collect(1)  # an optimizer object may hold its state in a cycle
-            self.returned = self.inputs.array(0)
+            self.returned = self.argument(0, "the parameters")
         return {}
+
+    def argument(self, number: int, role: str) -> Any:
+        array = self.inputs.array(number)
+        return self.guards.guarded(array, role) if self.guards else array
 
     def step(
         self,
@@ -142,15 +156,19 @@ class Case:
     ) -> Answer:
         move_to(core)
         self.source = None
-        self.source = self.inputs.array(source)
+        self.source = self.argument(source, "the gradient" if self.is_optimizer else "the input")
         if cold:
             self.library.flush_cache()
         self.library.wait((self.source, self.returned))
         answer: Answer = {}
+        launches = INTERPRETER.launches
         if watched:
-            self.library.wait(self.call())
+            answer = self.watch_call()
         else:
             answer = self.time_call() if timed or not self.library.on_gpu else self.time_wait()
+        self.is_interpreted |= INTERPRETER.launches > launches
+        if self.is_interpreted and not watched:
+            return {"untimed": "it ran in Triton's interpreter, whose time is not a kernel's"}
         if not self.has_right_shape():
             found, expected = tuple(self.plain.shape), self.inputs.shape
             return {"fault": f"the result's shape is {found}, and the input's {expected}"}
@@ -189,6 +207,16 @@ class Case:
             self.returned = self.function(self.source, **self.arguments)
         self.plain = self.library.plain(self.returned)
         return self.plain, self.state
+
+    def watch_call(self) -> Answer:
+        try:
+            with self.guards.watching() if self.guards else nullcontext():
+                self.library.wait(self.call())
+        except StrayStoreError as error:
+            self.plain = self.source  # in place of a result
+            return {"fault": str(error)}
+        fault = self.guards.fault() if self.guards else ""
+        return {"fault": fault} if fault else {}
 
     def time_call(self) -> Answer:
         before = self.clocks.usage()

@@ -12,6 +12,7 @@ import numpy as np
 
 from .arrays import Arrays, Floats, array_library
 from .case import Case, Clocks, Inputs
+from .interpreter import INTERPRETER
 from .loading import argument_values
 from .optimizers import library_optimizer, named_parameters, takes_any_keyword
 from .server import Answer, BadInputError
@@ -53,6 +54,7 @@ class Session:
         return Training(self.function, self.optimizer, library, self.fixed, self.undo)
 
     def play(self, do: str, case: int | None = None, **fields: Any) -> Answer:
+        INTERPRETER.loads = 0
         if do in EVENTS:
             return self.training.play(do, **fields)
         if do in ("survey", "begin"):
