@@ -10,6 +10,7 @@
 #include "cli/command.hpp"
 #include "harness/ranks/team.hpp"
 #include "harness/subjects/library_worker.hpp"
+#include "harness/subjects/torchrun.hpp"
 #include "harness/support/host.hpp"
 #include "harness/support/interrupt.hpp"
 #include "kernels/support/text.hpp"
@@ -27,6 +28,12 @@ std::vector<Flag> all_flags(const std::vector<std::vector<Flag>>& lists) {
 namespace {
 
 using Words = std::vector<std::string>;
+
+// Under torchrun or an MPI launcher. The latter may have started torchrun, once on each machine.
+int own_rank() {
+  const Torchrun torchrun = Torchrun::from_environment();
+  return torchrun.ranks > 0 ? torchrun.rank : Launch::from_environment().rank;
+}
 
 void declare(CLI::App& app, const Command& command, bool shows_all) {
   CLI::App& sub = *app.add_subcommand(command.name, command.summary);
@@ -143,7 +150,7 @@ ExitCode run_chosen(const CLI::App& parent, const std::vector<Command>& commands
   const Arguments arguments = collect(chosen, command, command_line);
   const Words notes = notes_on_repeats(command, arguments);
   const ExitCode code = command.run(arguments);  // a refusal stays the only line
-  if (Launch::from_environment().rank == 0) std::ranges::for_each(notes, tell);
+  if (own_rank() == 0) std::ranges::for_each(notes, tell);
   return code;
 }
 
@@ -181,7 +188,7 @@ ExitCode dispatch(const Words& command_line) {
 // Under a launcher, rank 0 usually has the same trouble, and its failing stops this rank before it
 // says the same again.
 ExitCode refuse(const char* cause, ExitCode code) {
-  const int rank = Launch::from_environment().rank;
+  const int rank = own_rank();
   if (rank != 0) {
     static_cast<void>(std::signal(SIGTERM, SIG_DFL));
     std::this_thread::sleep_for(std::chrono::seconds(5));

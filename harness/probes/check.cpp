@@ -125,7 +125,13 @@ class KernelCheck {
   }
 
   void run_twins(ProbeResult& result) {
-    const Case ordinary = description_.ordinary_case(checking_.devices);
+    const bool on_ranks = result.probe->is_for_ranks();
+    const Case ordinary = on_ranks
+                              ? case_for_ranks(description_, checking_.bench, checking_.devices)
+                              : description_.ordinary_case(checking_.devices);
+    if (ordinary.device.name() != description_.ordinary_case(checking_.devices).device.name())
+      result.note("it ran on the CPU, since there is not a GPU for each rank");
+    std::optional<TwinProbes>& twins = on_ranks ? rank_twins_ : twins_;
     const std::string& probe = result.probe->name;
     std::vector<std::string> words{"muonbench check"};
     append(words, mapped(checking_.options.own_flags, shell_word));
@@ -143,8 +149,8 @@ class KernelCheck {
     };
     checking_.options.working(probe);
     try {
-      if (!twins_) twins_.emplace(description_, ordinary, checking_.bench);
-      twins_->run(result, report_case);
+      if (!twins) twins.emplace(description_, ordinary, checking_.bench);
+      twins->run(result, report_case);
     } catch (const InputError&) {
       throw;
     } catch (const std::runtime_error& error) {
@@ -272,6 +278,7 @@ class KernelCheck {
   std::set<Types> judged_types_;
   bool is_judged_ = false;
   std::optional<TwinProbes> twins_;
+  std::optional<TwinProbes> rank_twins_;  ///< which may be on another device
   std::map<Types, int> reshapings_;
   std::map<const Probe*, bool> has_remark_on_;
 };

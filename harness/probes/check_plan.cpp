@@ -61,6 +61,7 @@ class Planner {
         {"a class", signature.is_class()},
         {"a PyTorch class", is_pytorch},
         {"a PyTorch Adam", is_pytorch && (job_.name() == "adamw" || job_.name() == "adam")},
+        {"several ranks", !description_.ranks.counts.empty()},
         {"a class with an oracle", description_.oracle.has_value()},
         {"a class whose recipe is not given", description_.has_searched_recipes}};
     return kinds.at(probe.only_for);
@@ -99,7 +100,7 @@ class Planner {
         probe.name == "compiled" && !judges_formula && description_.signature.is_class();
     if (is_compiled_twin || (probe.sweeps.empty() && is_for_kernel(probe))) {
       for (const std::string key : {"shape", "input", "eager"}) {
-        if (flags_.contains(key) && (key != "eager" || is_compiled_twin))
+        if (flags_.contains(key) && (key != "eager" || is_compiled_twin) && !probe.is_for_ranks())
           plan.left_out = {why_fixed(key)};
       }
       plan.is_twin = plan.left_out.empty();
@@ -196,9 +197,13 @@ void refuse_flags_of_formulas(const Request& flags) {
 }  // namespace
 
 std::vector<KernelPlan> plan_check(const Request& flags, const ProbeChoice& choice,
-                                   const std::optional<std::string>& oracle, Bench& bench,
-                                   Devices& devices) {
+                                   const std::optional<std::string>& oracle,
+                                   const RankChoice& ranks, Bench& bench, Devices& devices) {
   parse_sweeps(flags);  // a bad flag is reported before a worker starts
+  for (const std::string& name : choice.only) {
+    if (probe_named(name).is_for_ranks() && ranks.counts.empty())
+      throw InputError("the probe {} needs --ranks, as in --ranks 2,4", name);
+  }
   std::vector<KernelPlan> plans;
   for (const std::string& text :
        flags.contains("impl") ? items_of(flags.at("impl")) : std::vector<std::string>{"builtin"}) {
@@ -210,6 +215,8 @@ std::vector<KernelPlan> plan_check(const Request& flags, const ProbeChoice& choi
                          oracle ? "--oracle" : "--skip formula", in_quotes(text));
       if (description.kernels.empty()) description.ask_for_kernel();
     }
+    if (!ranks.counts.empty()) description.signature.require_ranks(description.implementation.name);
+    description.ranks = ranks;
     if (oracle) description.oracle = oracle_named(*oracle, bench);
     if (description.kernels.empty()) {
       refuse_flags_of_formulas(flags);

@@ -27,8 +27,8 @@ struct KernelPlan {
 
 /// The chosen probes, for each kernel that the flags name or that their --impl seems to be.
 std::vector<KernelPlan> plan_check(const Request& flags, const ProbeChoice& choice,
-                                   const std::optional<std::string>& oracle, Bench& bench,
-                                   Devices& devices);
+                                   const std::optional<std::string>& oracle,
+                                   const RankChoice& ranks, Bench& bench, Devices& devices);
 /// Of all the requests in them.
 std::vector<Sweep> sweeps_in(const std::vector<KernelPlan>& plans);
 

@@ -87,7 +87,7 @@ void read_state_types(Description& description, Bench& bench, Devices& devices) 
   const Implementation& one = description.implementation;
   Trained trained;
   try {
-    Trainee trainee(one, bench.worker_for(one), c, bench.device(c).info(), true);
+    Trainee trainee(one, bench, c, true);
     // Libraries keep the state of small tensors in fp32.
     trained =
         trainee.play(Training{{{{0}, {64, 128}}}}.build().steps(1, 1), {0}, {.use = Use::guessed});

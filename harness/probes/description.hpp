@@ -2,6 +2,7 @@
 
 #include "harness/probes/signature.hpp"
 #include "harness/run/bench.hpp"
+#include "harness/sweep/rank_layout.hpp"
 #include "harness/sweep/suite.hpp"
 
 namespace muonbench {
@@ -24,6 +25,7 @@ struct Description {
   std::string matched_recipe{};
   bool has_packed_state = false;  ///< which no model of rounding covers
   std::optional<Implementation> oracle{};
+  RankChoice ranks{};
   std::string doubt{};  ///< why it is not taken for the optimizer that its name mentions
 
   /// Whether the kernel would follow a change of this option.

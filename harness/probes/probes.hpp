@@ -21,6 +21,8 @@ struct Probe {
   std::string only_for;
   bool in_order = false;
   std::vector<ProbeSweep> sweeps{};
+
+  [[nodiscard]] bool is_for_ranks() const { return only_for == "several ranks"; }
 };
 
 const std::vector<Probe>& probes();

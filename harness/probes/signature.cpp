@@ -3,6 +3,7 @@
 #include <cctype>
 
 #include "harness/subjects/requests.hpp"
+#include "kernels/support/errors.hpp"
 #include "kernels/support/text.hpp"
 
 namespace muonbench {
@@ -105,6 +106,16 @@ std::optional<Signature::Mention> Signature::named_optimizer() const {
     if (found) return &name == &names_.front() ? *found : Mention{found->kernel};
   }
   return std::nullopt;
+}
+
+void Signature::require_ranks(const std::string& name) const {
+  if (is_class_ && library_ == "torch") return;
+  throw InputError(
+      "--ranks and torchrun need an --impl that is a torch.optim.Optimizer class, and {} is {}",
+      in_quotes(name),
+      is_class_     ? "an optax factory"
+      : is_python() ? "a function"
+                    : "not a class of yours; `run --parallel` splits muonbench's own kernels");
 }
 
 std::vector<std::string> Signature::kernels() const {

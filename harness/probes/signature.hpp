@@ -37,6 +37,8 @@ class Signature {
   [[nodiscard]] bool accepts(std::string_view option) const;
   /// By its own name, or else by that of the nearest base class that has one.
   [[nodiscard]] std::optional<Mention> named_optimizer() const;
+  /// Throws InputError unless it can run under torch.distributed. `name` is its --impl.
+  void require_ranks(const std::string& name) const;
   /// The kernels that it may be. It is empty if only the user can tell.
   [[nodiscard]] std::vector<std::string> kernels() const;
 

@@ -60,6 +60,19 @@ Training& Training::steps(int first, int last, const Fields& fields) {
   return add("steps", all);
 }
 
+Training Training::on(const RankLayout& ranks) const {
+  Training moved = *this;
+  moved.layout = ranks;
+  return moved;
+}
+
+std::pair<Training, Training> Training::legs() const {
+  const auto is_save = [](const json& event) { return event.at("do") == "save"; };
+  const auto rest = std::ranges::find_if(events, is_save) + 1;
+  return {{tensors, {events.begin(), rest}, is_eager, layout},
+          {tensors, {rest, events.end()}, is_eager, resumed_on.value()}};
+}
+
 int Training::step_count() const {
   int count = 0;
   for (const json& event : events) count += event.value("last", -1) - event.value("first", 0) + 1;
@@ -79,7 +92,7 @@ std::optional<Training> Training::with_only(const Ids& ids) const {
   const auto is_emptied = [&](json& owner) {
     return owner.contains("ids") && (owner["ids"] = kept(owner["ids"])).empty();
   };
-  Training smaller{tensors, {}, is_eager};
+  Training smaller{tensors, {}, is_eager, layout, resumed_on};
   for (Tensors& some : smaller.tensors) some.ids = kept(some.ids);
   std::erase_if(smaller.tensors, [](const Tensors& some) { return some.ids.empty(); });
   for (json event : events) {
@@ -97,7 +110,7 @@ std::optional<Training> Training::with_only(const Ids& ids) const {
 }
 
 Training Training::with_fewer_steps(int first, int count) const {
-  Training shorter{tensors, {}, is_eager};
+  Training shorter{tensors, {}, is_eager, layout, resumed_on};
   for (json event : events) {
     if (event.value("first", 0) == first) {
       if (count == 0) continue;
@@ -121,10 +134,10 @@ double Trained::state_roundoff() const {
   return coarsest > 0x1p-24 ? coarsest : 0;
 }
 
-Trainee::Trainee(const Implementation& implementation, Worker& worker, const Case& ordinary,
-                 const DeviceInfo& device, bool has_formula)
-    : implementation_(implementation), worker_(&worker) {
-  const json prepared = python_case(ordinary, device);
+Trainee::Trainee(const Implementation& implementation, Bench& bench, const Case& ordinary,
+                 bool has_formula)
+    : implementation_(implementation), bench_(&bench), worker_(&bench.worker_for(implementation)) {
+  const json prepared = python_case(ordinary, bench.device(ordinary).info());
   const json settings{{"settings", prepared.at("arguments")},
                       {"coefficient_set", prepared.at("coefficient_set")}};
   setup_ = {{"device", prepared.at("device")},
@@ -133,29 +146,54 @@ Trainee::Trainee(const Implementation& implementation, Worker& worker, const Cas
             {"settings", has_formula ? settings : json()}};
 }
 
+Worker& Trainee::worker_on(int ranks) {
+  return *(worker_ = &bench_->worker_for(implementation_, ranks));
+}
+
+json Trainee::setup_for(const RankLayout& layout) {
+  json setup = setup_;
+  if (layout.ranks == 0) return setup;
+  // One process finds the class's habits, by trials that could put ranks out of step.
+  setup["layout"] = {{"placement", layout.placement_name()},
+                     {"replicas", layout.replicas()},
+                     {"shards", layout.shards()},
+                     {"habits", survey().at("habits")},
+                     {"folder", worker_on(0).scratch_folder() / std::to_string(checkpoints_)}};
+  return setup;
+}
+
 const json& Trainee::survey() {
-  if (survey_.is_null()) survey_ = worker_->ask({{{"do", "survey"}, {"setup", setup_}}}).fields;
+  if (survey_.is_null()) survey_ = worker_on(0).ask({{{"do", "survey"}, {"setup", setup_}}}).fields;
   return survey_;
 }
 
 Trained Trainee::play(const Training& training, const Ids& read, const Manner& manner) {
+  if (training.resumed_on) {
+    ++checkpoints_;
+    const auto [saving, loading] = training.legs();
+    play(saving, read, manner);
+    return play(loading, read, manner);
+  }
   constexpr std::array use_names{"legal", "invented", "guessed"};
   std::vector<json> events = all_events(training);
   events.push_back({{"do", "read"}, {"ids", read}});
   events.insert(events.begin() + 1, json(events.back()));
+  if (training.layout.ranks > 0) events.back()["each_rank"] = true;
   events.insert(events.begin(), json{{"do", "begin"},
-                                     {"setup", setup_},
+                                     {"setup", setup_for(training.layout)},
                                      {"is_eager", training.is_eager},
                                      {"nudge", manner.nudge},
                                      {"noise_seed", manner.noise_seed},
                                      {"use", use_names.at(static_cast<int>(manner.use))}});
   events.push_back({{"do", "state"}});
+  worker_on(training.layout.ranks).take_trouble();  // any that is left is not this scenario's
   const std::vector<Worker::Answer> answers =
       worker_->play({mapped(events, [](const json& fields) { return Worker::Event{fields}; })});
 
   const std::vector<float>& start = answers.at(2).values;
   const std::vector<float>& end = answers.at(answers.size() - 2).values;
-  if (start.size() != end.size()) throw Unsupported("it changes the shape of a parameter");
+  const int copies = std::max(training.layout.ranks, 1);
+  if (copies * start.size() != end.size()) throw Unsupported("it changes the shape of a parameter");
   Trained trained{{}, answers.back().fields.at("types")};
   Index at = 0;
   for (const int id : read) {
@@ -166,30 +204,41 @@ Trained Trainee::play(const Training& training, const Ids& read, const Manner& m
                                {start.begin() + at, start.begin() + at + size},
                                {end.begin() + at, end.begin() + at + size},
                                roundoff_of(kind.dtype)});
+    for (int rank = 1; rank < copies; ++rank) {
+      const auto copy = end.begin() + rank * std::ssize(start) + at;
+      trained.tensors.back().on_other_ranks.emplace_back(copy, copy + size);
+    }
     at += size;
   }
   return trained;
 }
 
 json Trainee::outline(const Training& training, const json& shown, const Training& beside) {
+  if (training.resumed_on) {
+    const auto [saving, loading] = training.legs();
+    json both = outline(loading, shown, beside);
+    both["earlier"] = outline(saving, json::array(), beside);
+    return both;
+  }
   const bool is_plural = std::ranges::any_of(
       beside.events, [](const json& event) { return event.value("apart", false); });
   const Implementation& one = implementation_;
-  return worker_
-      ->ask({{{"do", "outline"},
-              {"setup", setup_},
-              {"is_eager", training.is_eager},
-              {"events", all_events(training)},
-              {"shown", shown},
-              {"beside", {{"is_plural", is_plural}, {"is_compiled", !beside.is_eager}}},
-              {"source", one.module.empty() ? one.path.string() : one.module},
-              {"name", one.function}}})
+  const json setup = setup_for(training.layout);
+  return worker_on(0)
+      .ask({{{"do", "outline"},
+             {"setup", setup},
+             {"is_eager", training.is_eager},
+             {"events", all_events(training)},
+             {"shown", shown},
+             {"beside", {{"is_plural", is_plural}, {"is_compiled", !beside.is_eager}}},
+             {"source", one.module.empty() ? one.path.string() : one.module},
+             {"name", one.function}}})
       .fields;
 }
 
 std::string Trainee::script(const json& runs, const std::string& assertion) {
   const json event{{"do", "script"}, {"setup", setup_}, {"runs", runs}, {"assertion", assertion}};
-  return worker_->ask({event}).fields.at("text");
+  return worker_on(0).ask({event}).fields.at("text");
 }
 
 }  // namespace muonbench

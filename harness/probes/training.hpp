@@ -15,6 +15,8 @@
 //   pause      leaves training mode and comes back. If it "reloads", a new optimizer then has the
 //              old one's state, by way of bytes
 //   steps      takes the steps from "first" to "last". Only the "ids" have a gradient
+//   save, load  the parameters and the state, through torch.distributed.checkpoint. `load` needs an
+//              optimizer that has taken steps, and replaces it with a new one
 //   read       gives the parameters with these "ids", one after the other
 //   state      gives the types of the state's arrays
 //   outline    gives "events" as lines that return what is "shown"
@@ -43,6 +45,9 @@ struct Training {
   std::vector<Tensors> tensors;
   std::vector<Fields> events{};
   bool is_eager = true;
+  RankLayout layout{};
+  /// What follows its "save" event is a new run, with new tensors, on these ranks.
+  std::optional<RankLayout> resumed_on{};
 
   /// On these ids as one plain list, or on all.
   Training& build(const Fields& arguments = Fields::object(), const Ids& ids = {});
@@ -50,6 +55,9 @@ struct Training {
   Training& steps(int first, int last, const Fields& fields = Fields::object());
   Training& add(const char* what, Fields fields);
 
+  [[nodiscard]] Training on(const RankLayout& ranks) const;
+  /// Of one that is resumed: the run that saves, and the run that loads.
+  [[nodiscard]] std::pair<Training, Training> legs() const;
   [[nodiscard]] int step_count() const;
   [[nodiscard]] Index elements() const;
   /// With only these tensors, unless that leaves it no optimizer.
@@ -65,6 +73,7 @@ struct Trained {
     std::vector<float> start;
     std::vector<float> end;
     double roundoff;
+    std::vector<std::vector<float>> on_other_ranks{};  ///< its end, as each rank from 1 has it
   };
   std::vector<Tensor> tensors;
   std::vector<std::string> state_types;
@@ -98,12 +107,12 @@ struct Manner {
   Use use = Use::legal;
 };
 
-/// An optimizer in its worker.
+/// An optimizer in its worker, or in that of the ranks that a scenario is for.
 class Trainee {
  public:
   /// It gets the settings of `ordinary`, one of its cases, if its formula is known.
-  Trainee(const Implementation& implementation, Worker& worker, const Case& ordinary,
-          const DeviceInfo& device, bool has_formula);
+  Trainee(const Implementation& implementation, Bench& bench, const Case& ordinary,
+          bool has_formula);
 
   /// Throws as Worker::play does.
   Trained play(const Training& training, const Ids& read, const Manner& manner = {});
@@ -113,13 +122,19 @@ class Trainee {
                          const Training& beside);
   /// `runs` has the outlines of those of `run()` and `other()` that the assertion calls.
   std::string script(const nlohmann::json& runs, const std::string& assertion);
+  /// The one that was last used.
   [[nodiscard]] Worker& worker() const { return *worker_; }
 
  private:
+  Worker& worker_on(int ranks);
+  nlohmann::json setup_for(const RankLayout& layout);
+
   Implementation implementation_;
+  Bench* bench_;
   Worker* worker_;
   nlohmann::json setup_;
   nlohmann::json survey_;
+  int checkpoints_ = 0;  ///< each has a folder of its own
 };
 
 }  // namespace muonbench

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <numeric>
 
 #include <fmt/core.h>
 
@@ -67,8 +68,10 @@ TwinJudge::TwinJudge(Trainee& trainee, const Description& description, ProbeResu
 
 const Trained& TwinJudge::play_other(const Twin& twin, Manner manner) {
   const Ids ids = ids_of(twin.other.tensors);
-  std::string key = fmt::format("{} {} {}", Training::Fields(twin.other.events).dump(),
-                                manner.nudge, manner.noise_seed);
+  const RankLayout& layout = twin.other.layout;
+  std::string key =
+      fmt::format("{} {} {} {} {}", Training::Fields(twin.other.events).dump(), manner.nudge,
+                  manner.noise_seed, layout.ranks, layout.placement_name());
   for (const Tensors& some : twin.other.tensors)
     key += some.dtype + dims_text(some.shape) + Training::Fields(some.ids).dump();
   if (const auto known = played_.find(key); known != played_.end()) return known->second;
@@ -138,6 +141,48 @@ std::optional<TwinJudge::Fault> TwinJudge::disagreement(const Twin& twin, const 
 }
 
 void TwinJudge::compare(const Twin& twin) { judge(twin, nullptr); }
+
+void TwinJudge::compare_sizes(const Twin& twin) {
+  const auto size_of = [](const Trained& trained) {
+    const std::vector<double> moves = mapped(trained.tensors, move_of);
+    return std::reduce(moves.begin(), moves.end()) / static_cast<double>(moves.size());
+  };
+  judge(twin, [&](const Trained& run, const Trained& other) -> std::optional<Fault> {
+    const double size = size_of(other);
+    const double ratio = size_of(run) / size;
+    const double start = twin.other.tensors.front().value;
+    const double roundoff = other.tensors.front().roundoff;
+    const double nudge = std::max({twin.least_nudge, roundoff, run.state_roundoff()});
+    const double rounding = 2 * (nudge + roundoff * start / size);
+    double allowed = rounding;
+    for (int seed = 1; seed <= most_noise_runs && !(std::abs(ratio - 1) <= allowed); ++seed) {
+      const double noise = std::abs(size_of(play_other(twin, {nudge, seed, twin.use})) / size - 1);
+      allowed = std::max(allowed, rounding + noise_multiple * noise);
+    }
+    if (std::abs(ratio - 1) <= allowed) return std::nullopt;
+    const auto mean_of = [&](const char* side) {
+      const auto term = [&](int id) { return fmt::format("{}()[{}]", side, id); };
+      return fmt::format("np.abs(np.array([{}]) - {}).mean()",
+                         join(mapped(ids_of(twin.other.tensors), term), ", "), start);
+    };
+    return Fault{fmt::format("the update is {:.3f} times as large as in {}, where chance and "
+                             "rounding explain {:.1f}%",
+                             ratio, twin.against, 100 * allowed),
+                 fmt::format("size = {}\nright = {}\nassert abs(size / right - 1) <= {:.3g}, "
+                             "f'the update is {{size / right}} times as large'",
+                             mean_of("run"), mean_of("other"), allowed),
+                 false};
+  });
+}
+
+void TwinJudge::report_trouble(const Twin& twin, const Worker::Trouble& trouble) {
+  result_.was_cut_short = true;
+  report_(twin.name, twin.run.tensors.back().dtype,
+          {.verdict = {Status::fail, fmt::format("{}: {}", twin.name, trouble.cause)},
+           .script = script_for(twin, "run()"),
+           .elements = twin.run.elements(),
+           .steps = twin.run.step_count()});
+}
 
 std::string TwinJudge::script_for(const Twin& twin, const std::string& assertion) {
   // The script's function returns only what the assertion looks at.
@@ -274,6 +319,10 @@ void TwinJudge::judge(const Twin& given, const Test& test) {
   if (found.fault) {
     finding.verdict.worsen(Status::fail, fmt::format("{}: {}", twin.name, found.fault->reason));
     finding.script = script_for(twin, found.fault->assertion);
+    const auto is_diagnosed = [](const Finding& one) { return !one.verdict.looks_like.empty(); };
+    if (twin.diagnose != nullptr && !found.trouble &&
+        std::ranges::none_of(result_.findings, is_diagnosed))
+      finding.verdict.looks_like = twin.diagnose(trainee_, given.run);
   }
   report_(twin.name, given.run.tensors.back().dtype, std::move(finding));
 }

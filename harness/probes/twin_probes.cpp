@@ -46,8 +46,7 @@ Training each_alone(const Training& training) {
 
 TwinProbes::TwinProbes(const Description& description, const Case& ordinary, Bench& bench)
     : description_(description),
-      trainee_(description.implementation, bench.worker_for(description.implementation), ordinary,
-               bench.device(ordinary).info(), !description.kernels.empty()),
+      trainee_(description.implementation, bench, ordinary, !description.kernels.empty()),
       dtypes_{"fp32", "bf16"} {
   // Muon's --dtype is that of its Newton-Schulz.
   const char* option = ordinary.is_matrix_optimizer() ? "param-dtype" : "dtype";
@@ -57,8 +56,7 @@ TwinProbes::TwinProbes(const Description& description, const Case& ordinary, Ben
     });
   }
   if (description.oracle) {
-    oracle_.emplace(*description.oracle, bench.worker_for(*description.oracle), ordinary,
-                    bench.device(ordinary).info(), false);
+    oracle_.emplace(*description.oracle, bench, ordinary, false);
   }
 }
 
@@ -97,14 +95,23 @@ void TwinProbes::run(ProbeResult& result, const TwinJudge::Report& report) {
     return report("plain", dtypes_.front(), {{status, trouble_->cause}, ""});
   }
   static const std::map<std::string, void (TwinProbes::*)(TwinJudge&)> by_name{
-      {"resume", &TwinProbes::resume},     {"lists", &TwinProbes::lists},
-      {"strides", &TwinProbes::strides},   {"missing", &TwinProbes::missing},
-      {"groups", &TwinProbes::groups},     {"scheduler", &TwinProbes::scheduler},
-      {"overflow", &TwinProbes::overflow}, {"arguments", &TwinProbes::arguments},
-      {"compiled", &TwinProbes::compiled}, {"oracle", &TwinProbes::oracle}};
+      {"resume", &TwinProbes::resume},
+      {"lists", &TwinProbes::lists},
+      {"strides", &TwinProbes::strides},
+      {"missing", &TwinProbes::missing},
+      {"groups", &TwinProbes::groups},
+      {"scheduler", &TwinProbes::scheduler},
+      {"overflow", &TwinProbes::overflow},
+      {"arguments", &TwinProbes::arguments},
+      {"compiled", &TwinProbes::compiled},
+      {"oracle", &TwinProbes::oracle},
+      {"sharded", &TwinProbes::sharded},
+      {"replicas", &TwinProbes::replicas},
+      {"sharded-resume", &TwinProbes::sharded_resume}};
   TwinJudge judge(trainee_, description_, result, report);
   if (result.probe->name == "drift") return judge_drift(judge, dtypes_);
   (this->*by_name.at(result.probe->name))(judge);
+  has_lost_ranks_ |= result.was_cut_short && result.probe->is_for_ranks();
 }
 
 json TwinProbes::scaled(const char* role, double factor) {

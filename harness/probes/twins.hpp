@@ -22,6 +22,8 @@ struct Twin {
   std::optional<Training> unset{};
   bool compares_state = false;  ///< by its types
   bool has_empty_tensor = false;
+  /// Says what a wrong result of the run looks like, or nothing.
+  std::string (*diagnose)(Trainee&, const Training& run) = nullptr;
 };
 
 /// Plays the cases of one probe on a class, judges them, and keeps their findings.
@@ -47,6 +49,11 @@ class TwinJudge {
   /// The two must agree, as far as the other run agrees with itself when it is nudged and reseeded.
   /// The first failure of a probe is cut down to the fewest tensors and steps that still fail.
   void compare(const Twin& twin);
+  /// The same, for the mean size of the update over tensors that all start from one value. Chance
+  /// moves that far less than it moves each element.
+  void compare_sizes(const Twin& twin);
+  /// Of the run, which the caller has played.
+  void report_trouble(const Twin& twin, const Worker::Trouble& trouble);
   /// With another test than agreement. Only an exception is cut down.
   void judge(const Twin& twin, const Test& test);
   /// Why they do not agree, if they do not.
@@ -110,14 +117,36 @@ class TwinProbes {
   void compiled(TwinJudge& judge);
   void oracle(TwinJudge& judge);
 
+  // Those for several ranks, in rank_probes.cpp.
+  void sharded(TwinJudge& judge);
+  void replicas(TwinJudge& judge);
+  void sharded_resume(TwinJudge& judge);
+  /// Those that were asked for, less any that it cannot take, which the judge is told of.
+  std::vector<RankLayout> taken_layouts(TwinJudge& judge);
+  /// With tensors that the ranks divide, and as many of them as there are ranks.
+  [[nodiscard]] Training even_training(const RankLayout& layout) const;
+  std::vector<Twin> rank_twins(const RankLayout& layout);
+  /// What one process cannot do is for other probes to find.
+  bool plays_alone(const Training& training);
+  /// Of the tensors that it takes.
+  [[nodiscard]] std::set<std::size_t> dimensions() const;
+
   const Description& description_;
   Trainee trainee_;
   std::optional<Trainee> oracle_;
   std::vector<std::string> dtypes_;  ///< of the parameters
   std::vector<Tensors> usual_;
-  std::vector<Tensors> declined_;           ///< of the vectors and the filters
-  std::optional<Worker::Trouble> trouble_;  ///< with even the plainest step
+  std::vector<Tensors> declined_;                     ///< of the vectors and the filters
+  std::optional<Worker::Trouble> trouble_;            ///< with even the plainest step
+  std::map<std::string, std::string> rank_refusals_;  ///< of each layout that was tried, or empty
+  bool has_lost_ranks_ = false;  ///< to a hang or a crash, which is slow to find again
 };
+
+/// The ordinary case, but on the CPU unless there is a GPU for each rank.
+Case case_for_ranks(const Description& description, Bench& bench, Devices& devices);
+
+/// What it looks like that a run on several ranks differs from one process, or nothing.
+std::string shard_slip(Trainee& trainee, const Training& training);
 
 /// The probe of what rounding does over hundreds of steps.
 void judge_drift(TwinJudge& judge, const std::vector<std::string>& dtypes);

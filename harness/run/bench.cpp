@@ -65,11 +65,11 @@ std::unique_ptr<Subject> Bench::subject_for(const std::vector<PlannedPart>& part
   return summed_subject(mapped(parts, maker_of), true);
 }
 
-Worker& Bench::worker_for(const Implementation& implementation) {
+Worker& Bench::worker_for(const Implementation& implementation, int ranks) {
   const std::string key =
-      fmt::format("{}\n{}\n{} {}", implementation.path.string(), implementation.name,
-                  omp_get_max_threads(), &implementation == options_.against.get());
-  return workers_.try_emplace(key, implementation, options_.worker).first->second;
+      fmt::format("{}\n{}\n{} {} {}", implementation.path.string(), implementation.name,
+                  omp_get_max_threads(), &implementation == options_.against.get(), ranks);
+  return workers_.try_emplace(key, implementation, options_.worker, ranks).first->second;
 }
 
 double Bench::ceiling_for(const Case& c, const Workload& work) {

@@ -77,7 +77,7 @@ class Bench {
                                        TimedChecks& checks);
   std::string fingerprint_of(const Case& c) { return fingerprints_.of(c, options_.against.get()); }
   /// The two sides of a paired gate have a process each, even if they are the same file.
-  Worker& worker_for(const Implementation& implementation);
+  Worker& worker_for(const Implementation& implementation, int ranks = 0);
   Workers take_workers() && { return std::move(workers_); }
   /// In GB/s for work that is bound by memory, and else in TFLOP/s.
   double ceiling_for(const Case& c, const Workload& work);

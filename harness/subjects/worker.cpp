@@ -44,19 +44,25 @@ bool is_refusal(const json& answer) {
   return answer.contains("bad_input") || answer.contains("unsupported") || answer.contains("error");
 }
 
-Worker::Worker(Implementation implementation, WorkerOptions options)
-    : implementation_(std::move(implementation)), options_(std::move(options)) {}
+Worker::Worker(Implementation implementation, WorkerOptions options, int ranks)
+    : implementation_(std::move(implementation)), options_(std::move(options)), ranks_(ranks) {}
 
 std::vector<std::string> Worker::command() {
   const std::string threads = std::to_string(omp_get_max_threads());
   if (implementation_.kind == Implementation::Kind::library)
     return {"/proc/self/exe", std::string(library_worker_command), threads, implementation_.path};
-  const PythonProgram& program = program_ ? *program_ : program_.emplace("worker");
-  std::vector<std::string> words = program.command(options_.interpreter);
+  std::vector<std::string> words = program().command(options_.interpreter);
+  if (ranks_ > 0) {
+    const json ranks{{"count", ranks_},
+                     {"is_launched", ranks_ == options_.launched_ranks},
+                     {"has_small_steps", options_.has_small_steps},
+                     {"timeout", options_.timeout_seconds}};
+    words.insert(words.end(), {"--ranks", ranks.dump()});
+  }
   words.push_back(threads);
   const Implementation& one = implementation_;
   if (one.kind == Implementation::Kind::peer)
-    words.insert(words.end(), {program.path_of("peers.py"), one.name});
+    words.insert(words.end(), {program().path_of("peers.py"), one.name});
   else
     words.insert(words.end(), {one.source(), one.function});
   append(words, one.arguments);
@@ -69,7 +75,10 @@ ChildProcess& Worker::start() {
   if (!start_failure_.empty()) throw std::runtime_error(start_failure_);
   held_input_.reset();
   try {
-    ChildProcess& started = process_.emplace(command(), options_.timeout_seconds);
+    // Ranks keep the time-out themselves, so as to say which of them hangs. They may have to be
+    // started anew before an event, and to import PyTorch before that.
+    const double timeout = options_.timeout_seconds;
+    ChildProcess& started = process_.emplace(command(), ranks_ > 0 ? 2 * timeout + 60 : timeout);
     require_accepted(json::parse(started.read_line()));
     return started;
   } catch (const std::exception& error) {
@@ -108,7 +117,7 @@ std::vector<Worker::Answer> Worker::play(const Scenario& scenario) {
   const json& last = answers.back().fields;
   if (last.contains("error")) {
     if (scenario.events[answers.size() - 1].fields.at("do") != "prepare")
-      note_trouble(last.at("error"), false);
+      note_trouble(last.at("error"), last.value("is_fatal", false));
     // An error can leave a GPU context unusable, so the next case gets a new process.
     if (!last.value("can_go_on", false)) stop();
   }

@@ -40,10 +40,20 @@
 //   burst, profile, release
 //
 // harness/probes/training.hpp has the events for an optimizer class with many tensors.
+//
+// A Python worker can be several ranks under torch.distributed. All of them play each event before
+// any gets the next. The answer is rank 0's, with every rank's fields as its "ranks". If the event
+// has "each_rank", its values are those of all ranks in turn. An error names the ranks that raised,
+// died or hung, and "is_fatal" unless all of them raised. They hang if none has anything to run for
+// a twentieth of the time-out. Their event "team" says whether each "has_gpus" of its own.
 
 namespace muonbench {
 
 struct WorkerOptions {
+  /// The number of ranks that torchrun provides, if each has a RankHost. Others are forked here.
+  int launched_ranks = 0;
+  /// No step takes long, so a rank that computes for a tenth of the time-out hangs too.
+  bool has_small_steps = false;
   std::string interpreter{};     ///< empty if the user names none
   double timeout_seconds = 300;  ///< for one event; compiling can take minutes
 };
@@ -77,7 +87,8 @@ class Worker : boost::noncopyable {
     bool is_fatal = false;  ///< a crash or a hang, as opposed to an exception
   };
 
-  Worker(Implementation implementation, WorkerOptions options);
+  /// With `ranks`, even if that is 1, it has a process group.
+  Worker(Implementation implementation, WorkerOptions options, int ranks = 0);
   ~Worker() { stop(); }
 
   /// Throws InputError if a library is not one of ours, and std::runtime_error on other trouble.
@@ -89,11 +100,14 @@ class Worker : boost::noncopyable {
   void hold(const Input& input);
   /// Until the next scenario.
   void suspend() const;
+  /// Of a Python worker. It is temporary, and lasts as long as this object.
+  std::filesystem::path scratch_folder() { return program().path_of("scratch"); }
   [[nodiscard]] bool is_running() const { return process_.has_value(); }
   /// The first since this was last asked.
   std::optional<Trouble> take_trouble() { return std::exchange(trouble_, std::nullopt); }
 
  private:
+  const PythonProgram& program() { return program_ ? *program_ : program_.emplace("worker"); }
   std::vector<std::string> command();
   /// Lets the process exit by itself, so that the kernel's files are flushed.
   void stop();
@@ -101,6 +115,7 @@ class Worker : boost::noncopyable {
 
   Implementation implementation_;
   WorkerOptions options_;
+  int ranks_;
   std::optional<PythonProgram> program_;
   std::optional<ChildProcess> process_;
   std::string start_failure_;  ///< it would only fail again, and may be slow to

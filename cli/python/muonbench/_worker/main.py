@@ -1,6 +1,7 @@
 """The worker's process. Its arguments are THREADS FILE|MODULE NAME [ARGUMENT=VALUE...] [IMPORTS].
 
 IMPORTS is JSON, and only the old side of a paired gate has it: see checkouts.py.
+`--ranks JSON` before them makes it several ranks, and `--host` alone one of torchrun's.
 harness/subjects/worker.hpp describes the scenarios and the answers.
 """
 
@@ -14,10 +15,15 @@ import socket
 import sys
 import tempfile
 import zlib
-from contextlib import closing, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-CHANNEL, MARKS = 3, 4  # the descriptors
+from .server import CHANNEL, MARKS, Server
+
+if TYPE_CHECKING:  # NumPy is imported only once the environment is set
+    from .session import Session
 
 
 def compile_cache() -> Path:
@@ -66,31 +72,63 @@ def hand_over(caller: int) -> None:
     os.read(ours, 1)
 
 
-def main() -> None:
-    imports = json.loads(sys.argv.pop()) if sys.argv[-1].startswith("{") else {}
-    threads, source, name, *arguments = sys.argv[1:]
-    caller = json.loads(os.environ.pop("MUONBENCH_CALLER", "{}"))
-    if f"{source}:{name}" in caller:
-        hand_over(caller[f"{source}:{name}"])
-        return
-    set_environment(threads)
-    keep_freed_memory()
+class Kernel:
+    """As the arguments name it."""
 
-    from .server import Server
+    def __init__(self, words: list[str]) -> None:
+        words = words.copy()
+        self.imports = json.loads(words.pop()) if words[-1].startswith("{") else {}
+        self.threads, self.source, self.name, *self.arguments = words
 
-    server = Server(CHANNEL, source)
-
-    def start() -> object:
+    def open_session(self) -> Session:
         from .checkouts import OldImports
         from .loading import load_kernel
         from .session import Session
 
+        source, name, imports = self.source, self.name, self.imports
         if imports:
             sys.meta_path.insert(0, OldImports([source, name], **imports))
         module, kernel = load_kernel(source, name, imports.get("folders", []))
-        return Session(kernel, arguments, getattr(module, "ARRAYS", None), int(threads), MARKS)
+        arrays = getattr(module, "ARRAYS", None)
+        return Session(kernel, self.arguments, arrays, int(self.threads), MARKS)
 
+
+def serve(source: str, open_session: Callable[[], object]) -> None:
+    server = Server(CHANNEL, source)
     with closing(server), suppress(ConnectionError):
-        is_open = server.start(start)
+        is_open = server.start(open_session)
         while is_open:
             is_open = server.play_next()
+
+
+def serve_ranks(options: dict[str, Any], words: list[str]) -> None:
+    def open_ranks() -> object:
+        from .ranks import Ranks
+
+        ranks = Ranks(words, **options)
+        undo.callback(ranks.end)
+        return ranks
+
+    words[0] = str(max(int(words[0]) // options["count"], 1))
+    set_environment(words[0])
+    with ExitStack() as undo:
+        serve(Kernel(words).source, open_ranks)
+
+
+def main() -> None:
+    keep_freed_memory()
+    if sys.argv[1] == "--host":
+        set_environment("1")
+        from .torchrun import host
+
+        return host()
+    if sys.argv[1] == "--ranks":
+        return serve_ranks(json.loads(sys.argv[2]), sys.argv[3:])
+    kernel = Kernel(sys.argv[1:])
+    caller = json.loads(os.environ.pop("MUONBENCH_CALLER", "{}"))
+    if f"{kernel.source}:{kernel.name}" in caller:
+        return hand_over(caller[f"{kernel.source}:{kernel.name}"])
+    if "TORCHELASTIC_RUN_ID" in os.environ:  # a class may read these, and this process is alone
+        os.environ |= {"RANK": "0", "WORLD_SIZE": "1", "LOCAL_WORLD_SIZE": "1"}
+    set_environment(kernel.threads)
+    serve(kernel.source, kernel.open_session)

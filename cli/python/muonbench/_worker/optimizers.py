@@ -14,7 +14,9 @@ import numpy as np
 
 from .arrays import array_library
 from .mapping import ELEMENTWISE, Mapping, is_numbers
+from .scripts import mesh_of
 from .server import BadInputError
+from .team import Team
 
 State = dict[str, Any]
 Step = Callable[[Any, Any, State], Any]
@@ -24,13 +26,19 @@ def unwrapped(kernel: Any) -> Any:
     return unwrapped(kernel.func) if isinstance(kernel, partial) else kernel
 
 
+def parameters_of(function: Any) -> list[inspect.Parameter]:
+    """Those that can be given by name."""
+    every = inspect.signature(function).parameters.values()
+    return [p for p in every if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+
+
+def default_of(parameter: inspect.Parameter) -> Any:
+    return None if parameter.default is parameter.empty else parameter.default
+
+
 def named_parameters(function: Any) -> dict[str, Any]:
     """With their defaults, or None."""
-    return {
-        p.name: None if p.default is p.empty else p.default
-        for p in inspect.signature(function).parameters.values()
-        if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)
-    }
+    return {p.name: default_of(p) for p in parameters_of(function)}
 
 
 def takes_any_keyword(function: Any) -> bool:
@@ -46,12 +54,15 @@ class LibraryOptimizer:
         self.factory = partial(factory, **fixed)
         self.fixed = fixed
         self.inner = unwrapped(factory)
-        self.values = self.read_defaults() | self.factory.keywords
+        unset = [p for p in self.read_parameters() if p.name not in self.factory.keywords]
+        self.team = Team(unset if self.arrays == "torch" else [])
+        own = [p for p in self.read_parameters() if p.name not in self.team.roles]
+        self.values = {p.name: default_of(p) for p in own} | self.factory.keywords
         self.mappings: dict[str, Mapping] = {}
         self.table_answers: dict[str, bool] = {}
 
-    def read_defaults(self) -> dict[str, Any]:
-        return named_parameters(self.inner)
+    def read_parameters(self) -> list[inspect.Parameter]:
+        return parameters_of(self.inner)
 
     def names(self) -> list[str]:
         """That may say which optimizer it is, the best first."""
@@ -117,20 +128,20 @@ class LibraryOptimizer:
 class TorchClass(LibraryOptimizer):
     arrays = "torch"
 
-    def read_defaults(self) -> dict[str, Any]:
+    def read_parameters(self) -> list[inspect.Parameter]:
         """A class's **kwargs are taken to go to its base."""
-        values: dict[str, Any] = {}
+        found: dict[str, inspect.Parameter] = {}
         for base in self.inner.__mro__:
             if "__init__" not in vars(base):
                 continue
-            own = named_parameters(base.__init__)
+            own = {p.name: p for p in parameters_of(base.__init__)}
             if "defaults" in own:  # as Optimizer itself has, which takes no settings
                 break
-            values |= {name: own[name] for name in list(own)[1:] if name not in values}
+            found |= {name: own[name] for name in list(own)[1:] if name not in found}
             if not takes_any_keyword(base.__init__):
                 break
         first = next(iter(named_parameters(self.inner)), "")
-        return {name: value for name, value in values.items() if name not in (first, "params")}
+        return [p for name, p in found.items() if name not in (first, "params")]
 
     def names(self) -> list[str]:
         return [base.__name__ for base in self.inner.__mro__]
@@ -151,6 +162,10 @@ class TorchClass(LibraryOptimizer):
             return True  # the cases will show what is wrong
 
     def build(self, parameters: list[Any], arguments: dict[str, Any], is_muon: bool) -> Any:
+        if needed := self.team.arguments():
+            names = {"torch": import_module("torch")}
+            exec(mesh_of(parameters[0].device.type, {"shards": 1}), names)
+            arguments = arguments | {name: eval(code, names) for name, code in needed.items()}
         # Many Muon classes hold an Adam too. They want this mark, or go by the shape without it.
         if is_muon:
             try:

@@ -12,6 +12,7 @@ from textwrap import indent
 from typing import Any
 
 from .arrays import TYPE_NAMES
+from .team import Code
 
 GROUP_OF_ONE = [
     'os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")',
@@ -53,6 +54,11 @@ def block(head: str, lines: list[str]) -> list[str]:
     return [head, *(indent(line, "    ") for line in lines)]
 
 
+def mesh_of(device: str, sizes: dict[str, int]) -> str:
+    arguments = f'"{device.split(":")[0]}", {(*sizes.values(),)}, mesh_dim_names={(*sizes,)}'
+    return f"mesh = torch.distributed.device_mesh.init_device_mesh({arguments})"
+
+
 def with_value(name: str, value: int, line: str) -> str:
     """Quoted text, as of an argument, stays as it is."""
     return re.sub(rf"('[^']*')|(?<![\w.]){name}(?![\w=.(])", lambda m: m[1] or str(value), line)
@@ -81,6 +87,7 @@ class Habits:
     needs_closure: bool = False
     needs_process_group: bool = False
     has_modes: bool = False  # train() and eval()
+    team_arguments: dict[str, Code] = field(default_factory=dict)  # that it needs even alone
     takes_step: bool = False  # of a plain function
     group_settings: list[str] = field(default_factory=list)  # the keys of its groups
 
@@ -148,6 +155,7 @@ class TorchWriter(Writer):
         self.with_gradient: list[int] = []
         self.has_scaler = False
         self.has_modes = self.habits.has_modes
+        self.team_arguments = self.habits.team_arguments
 
     @property
     def first_optimizer(self) -> str:
@@ -155,10 +163,18 @@ class TorchWriter(Writer):
 
     def array(self, values: str, dtype: str) -> str:
         device = "" if self.device == "cpu" else f', device="{self.device}"'
-        return f"torch.nn.Parameter(torch.tensor({values}, dtype=torch.{dtype}{device}))"
+        tensor = f"torch.tensor({values}, dtype=torch.{dtype}{device})"
+        return f"torch.nn.Parameter({self.placed(tensor)})"
+
+    def placed(self, tensor: str) -> str:
+        return tensor
+
+    def opening(self) -> list[str]:
+        mesh = [mesh_of(self.device, {"shards": 1})] if self.team_arguments else []
+        return [f"torch.manual_seed({self.noise_seed})", *mesh]
 
     def tensors(self, tensors: list[dict[str, Any]]) -> list[str]:
-        lines = [f"torch.manual_seed({self.noise_seed})", *super().tensors(tensors)]
+        lines = [*self.opening(), *super().tensors(tensors)]
         for one in tensors:
             if layout := LAYOUTS.get(one.get("layout", "")):
                 lines += for_tensors(one["ids"], [f"p[i].data = p[i].data{layout}"])
@@ -172,7 +188,7 @@ class TorchWriter(Writer):
         written = [self.group(group["ids"], group["settings"]) for group in groups]
         is_plain = len(groups) == 1 and not groups[0]["settings"] and not self.habits.marks_muon
         params = parameters(groups[0]["ids"]) if is_plain else f"[{', '.join(written)}]"
-        return self.call([params], self.habits.arguments | arguments)
+        return self.call([params], self.habits.arguments | self.team_arguments | arguments)
 
     def build(
         self,

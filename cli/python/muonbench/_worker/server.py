@@ -12,10 +12,15 @@ from pathlib import Path
 from typing import Any
 
 Answer = dict[str, Any]
+CHANNEL, MARKS = 3, 4  # a worker's descriptors
 
 
 class BadInputError(Exception):
     """The user's flags are at fault, and not the kernel."""
+
+
+class RefusalError(Exception):
+    """Its argument is the answer, as another server has worded it."""
 
 
 class Server:
@@ -32,7 +37,8 @@ class Server:
             self.session = make_session()
         except Exception as error:
             kind = "bad_input" if isinstance(error, BadInputError) else "error"
-            self.send({kind: self.describe(error)})
+            is_worded = isinstance(error, RefusalError)
+            self.send(error.args[0] if is_worded else {kind: self.describe(error)})
             return False
         self.send({})
         return True
@@ -56,7 +62,7 @@ class Server:
             for event in events:
                 yield self.session.play(**event)
         except Exception as error:
-            yield {**self.refusal(error), "can_go_on": not self.session.has_used_gpu}
+            yield {**self.refusal(error), "can_go_on": self.session.can_go_on}
 
     def read_array(self, size: int) -> bytearray:
         array = bytearray(size)
@@ -77,7 +83,9 @@ class Server:
         sys.stdout.flush()
         self.channel.flush()
 
-    def refusal(self, error: Exception) -> dict[str, str]:
+    def refusal(self, error: Exception) -> Answer:
+        if isinstance(error, RefusalError):
+            return dict(error.args[0])
         if isinstance(error, NotImplementedError):
             return {"unsupported": str(error) or "the function does not support this case"}
         if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
@@ -115,4 +123,7 @@ class Server:
         if frames is not None and place not in self.shown:
             self.shown.add(place)
             text = "".join(traceback.format_exception(type(error), error, frames))
-            sys.stderr.write("".join(c if c.isprintable() or c == "\n" else "?" for c in text))
+            self.show("".join(c if c.isprintable() or c == "\n" else "?" for c in text))
+
+    def show(self, text: str) -> None:
+        sys.stderr.write(text)

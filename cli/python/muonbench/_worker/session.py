@@ -16,7 +16,7 @@ from .interpreter import INTERPRETER
 from .loading import argument_values
 from .optimizers import library_optimizer, named_parameters, takes_any_keyword
 from .server import Answer, BadInputError
-from .training import EVENTS, Training
+from .training import EVENTS, Training, join_group_of_one
 
 
 class Session:
@@ -39,14 +39,21 @@ class Session:
                 raise BadInputError(f"--impl-arg: there is no parameter {name}; it has {known}")
         self.function = partial(kernel, **self.fixed) if self.fixed else kernel
         self.optimizer = library_optimizer(kernel, self.fixed)
+        self.undo = undo or ExitStack()
+        if self.optimizer and self.optimizer.team.required:
+            join_group_of_one(self.undo)
         self.library = self.optimizer.arrays if self.optimizer else arrays
         self.clocks = Clocks(threads, marks)
         self.held: list[Floats] = []
-        self.undo = undo or ExitStack()
         self.cases: dict[int, Case] = {}
         self.numbers = count()
         self.has_used_gpu = False
         self.is_eager = False
+
+    @property
+    def can_go_on(self) -> bool:
+        """After an error, which can leave a GPU unusable."""
+        return not self.has_used_gpu
 
     @cached_property
     def training(self) -> Training:

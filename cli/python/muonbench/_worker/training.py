@@ -5,11 +5,13 @@ from __future__ import annotations
 import dis
 import inspect
 import math
+import os
 import random
 import re
 import sys
 import traceback
 from contextlib import ExitStack, suppress
+from dataclasses import asdict, replace
 from functools import partial
 from importlib import import_module
 from itertools import product
@@ -20,11 +22,22 @@ import numpy as np
 
 from .arrays import array_library
 from .optimizers import LibraryOptimizer, named_parameters, takes_any_keyword, unwrapped
+from .placements import RankWriter
 from .reproducer import DRAW, reproducer
 from .scripts import GROUP_OF_ONE, FunctionWriter, Habits, OptaxWriter, TorchWriter, Writer
 from .server import Answer
 
-EVENTS = ("tensors", "build", "add_group", "set_rate", "pause", "steps", "read", "state")
+EVENTS: tuple[str, ...] = (
+    "tensors",
+    "build",
+    "add_group",
+    "set_rate",
+    "pause",
+    "steps",
+    "read",
+    "state",
+)
+EVENTS += ("save", "load")
 ONE_STEP: list[dict[str, Any]] = [
     {"do": "tensors", "tensors": [{"ids": [0], "shape": [8, 8], "dtype": "fp32"}]},
     {"do": "build", "groups": [{"ids": [0], "settings": {}}], "arguments": {}},
@@ -79,6 +92,13 @@ def mentions_compile(kind: Any) -> bool:
     return False
 
 
+def join_group_of_one(undo: ExitStack) -> None:
+    torch = import_module("torch")
+    if not torch.distributed.is_initialized():
+        exec("\n".join(GROUP_OF_ONE), {"os": os, "torch": torch})
+        undo.callback(torch.distributed.destroy_process_group)
+
+
 class Training:
     """`survey`, `begin`, `outline` and `script` play those events, and `play` the others."""
 
@@ -126,9 +146,11 @@ class Training:
         torch, kind = import_module("torch"), self.optimizer.inner
         self.undo.callback(torch.set_rng_state, torch.get_rng_state())
         usual = Habits(arguments, has_modes=hasattr(kind, "train") and hasattr(kind, "eval"))
+        usual.team_arguments = self.optimizer.team.arguments()
+        usual.needs_process_group = bool(usual.team_arguments)
         is_muon = is_muon or "muon" in kind.__name__.lower()
         for closure, marks in product((False, True), (is_muon, not is_muon)):
-            habits = Habits(arguments, marks, closure, usual.needs_process_group, usual.has_modes)
+            habits = replace(usual, marks_muon=marks, needs_closure=closure)
             try:
                 with ExitStack() as undo:
                     array_library("torch")(device, "fp32", 0, undo).set_eager(True)
@@ -139,8 +161,7 @@ class Training:
                 return habits
             except Exception as error:
                 if "process group" in str(error).lower() and not torch.distributed.is_initialized():
-                    self.run(GROUP_OF_ONE)
-                    self.undo.callback(torch.distributed.destroy_process_group)
+                    join_group_of_one(self.undo)
                     habits = self.try_habits(arguments, device, is_muon)
                     habits.needs_process_group = True
                     return habits
@@ -149,8 +170,12 @@ class Training:
     def writer_for(
         self, setup: dict[str, Any], is_eager: bool, nudge: float = 0, noise_seed: int = 0
     ) -> Writer:
+        if layout := setup.get("layout"):
+            self.habits = self.habits or Habits(**layout["habits"])
         habits = self.habits_for(setup["device"], setup["kernel"], setup["settings"])
         arguments = (habits, setup["device"], is_eager, nudge, noise_seed)
+        if layout and self.optimizer:
+            return RankWriter(layout, self.optimizer.team, *arguments)
         if not self.optimizer:
             return FunctionWriter(self.library, *arguments)
         return TorchWriter(*arguments) if self.library == "torch" else OptaxWriter(*arguments)
@@ -185,11 +210,13 @@ class Training:
             "decay": names.get("weight-decay", [""])[0],
             "needs_closure": habits.needs_closure,
             "group_settings": habits.group_settings,
+            "habits": asdict(replace(habits, arguments={})),
         }
 
     def begin(self, setup: dict[str, Any], use: str, **manner: Any) -> Answer:
         self.use, self.has_reloaded = use, False
         self.start(self.writer_for(setup, **manner), setup["seed"])
+        self.names["folder"] = setup.get("layout", {}).get("folder")
         return {}
 
     def is_refusal(self, error: BaseException, do: str) -> bool:
@@ -211,7 +238,7 @@ class Training:
             return {"array": np.concatenate(arrays).astype(np.float32)}
         if do == "state":
             return {"types": eval(self.writer.state_types(), self.names)}
-        self.has_reloaded |= fields.get("reloads", False)
+        self.has_reloaded |= fields.get("reloads", False) or do == "load"
         try:
             self.run(getattr(self.writer, do)(**fields))
         except (Exception, SystemExit) as error:
@@ -235,7 +262,8 @@ class Training:
         uses_random = self.random_state not in (None, random.getstate())
         writer = self.writer_for(setup, is_eager)
         imports = ["import sys", "import numpy as np", *writer.imports.splitlines()]
-        first = list(GROUP_OF_ONE) if writer.habits.needs_process_group else []
+        layout = setup.get("layout")
+        first = list(GROUP_OF_ONE) if writer.habits.needs_process_group and not layout else []
         if not all(part.isidentifier() for part in name.split(".")):  # an object was passed
             source, name = (
                 self.kind.__module__,
@@ -262,7 +290,8 @@ class Training:
         values = [writer.value(i) if isinstance(i, int) else writer.state_types() for i in shown]
         if shown:
             lines.append(f"return {', '.join(values)}")
-        return {"imports": imports, "setup": first, "lines": lines}
+        count = layout["replicas"] * layout["shards"] if layout else 0
+        return {"imports": imports, "setup": first, "lines": lines, "count": count}
 
     def script(self, setup: dict[str, Any], assertion: str, runs: dict[str, Any]) -> Answer:
         return {"text": reproducer(setup["seed"], assertion, runs)}
