@@ -167,13 +167,27 @@ bool counts_textbook(const Heat& heat) {
   });
 }
 
-Standings::Entry entry_of(const ReportRow* row, const Heat& heat) {
+bool is_chosen_by_auto(const ReportRow* row) {
+  return time_of(row) && !row->variant.empty() && parts_of(*row).way == Words{"auto"};
+}
+
+// Where `auto` chose different variants, a gap between two lines may be theirs and not the dtype's.
+bool has_several_choices(const std::vector<Heat>& heats) {
+  std::set<std::string> chosen;
+  for (const Heat& heat : heats) {
+    for (const ReportRow* row : filtered(heat, is_chosen_by_auto)) chosen.insert(row->variant);
+  }
+  return chosen.size() > 1;
+}
+
+Standings::Entry entry_of(const ReportRow* row, const Heat& heat, bool names_choice) {
   if (row == nullptr) return {};
   if (!time_of(row)) return {.note = row->is_sound() ? "not timed" : row->status_name()};
   const Figure tflops = ceiling_field(*row, "tflops");
   Standings::Entry entry{.ms = time_of(row),
                          .share = ceiling_field(*row, "share"),
-                         .ceiling = tflops ? tflops : ceiling_field(*row, "gbps")};
+                         .ceiling = tflops ? tflops : ceiling_field(*row, "gbps"),
+                         .spread = ceiling_field(*row, "spread")};
   if (const Figure first = time_of(heat.front())) entry.ratio = *entry.ms / *first;
   if (counts_textbook(heat)) {
     const Figure rate = positive(member_of(row->source, "textbook_tflops"));
@@ -183,7 +197,7 @@ Standings::Entry entry_of(const ReportRow* row, const Heat& heat) {
   const auto differs = [&](auto* other) {
     return time_of(other) && way_of(*other) != way_of(*row);
   };
-  if (std::ranges::any_of(heat, differs))
+  if (std::ranges::any_of(heat, differs) || (names_choice && is_chosen_by_auto(row)))
     notes.push_back(way_of(*row).empty() ? "ours" : way_of(*row));
   if (row->status != Status::pass) notes.push_back(row->status_name());
   if (row->emulated) notes.emplace_back("emulated");
@@ -202,12 +216,14 @@ void add_findings(Standings& standings, std::size_t other) {
   std::vector<double> ceilings;
   std::vector<double> first_shares;
   std::vector<double> second_shares;
+  double spread = 0;
   for (const Standings::Line& line : standings.lines) {
     const Standings::Entry& a = line.entries.front();
     const Standings::Entry& b = line.entries[other];
     if (b.ratio) ratios.push_back(*b.ratio);
     if (!a.share || !b.share || !a.ceiling || !b.ceiling) continue;
     ceilings.push_back(*a.ceiling / *b.ceiling);
+    spread = std::max({spread, a.spread.value_or(0), b.spread.value_or(0)});
     first_shares.push_back(*a.share);
     second_shares.push_back(*b.share);
   }
@@ -230,15 +246,17 @@ void add_findings(Standings& standings, std::size_t other) {
 
   const double a = geometric_mean(first_shares);
   const double b = geometric_mean(second_shares);
+  std::string grounds = fmt::format(
+      "{0} reaches {2} of its ceiling, and {1} {3}. The ceiling of {0} is {4} times as high.",
+      first, second, percent_text(a), percent_text(b), figure_text(geometric_mean(ceilings)));
+  if (spread >= 0.01)
+    grounds +=
+        fmt::format(" Measurements of a ceiling differed by up to {}.", percent_text(spread));
   standings.findings.push_back(
       {std::max(a / b, b / a) < least_lead
            ? fmt::format("{} and {} are about equally near their ceilings", first, second)
            : fmt::format("{} is nearer its ceiling", a > b ? first : second),
-       fmt::format(
-           "{0} reaches {2} of its ceiling, and {1} {3}. The ceiling of {0} is {4} times as "
-           "high.",
-           first, second, percent_text(a), percent_text(b),
-           figure_text(geometric_mean(ceilings)))});
+       grounds});
 }
 
 }  // namespace
@@ -262,11 +280,13 @@ Standings standings_of(const std::vector<ReportRow>& rows) {
 
   const std::vector<std::size_t> order = fastest_first(all);
   const Words titles = shortened_titles(all.titles);
+  const bool names_choice = has_several_choices(all.heats);
   Standings standings{.rivals = mapped(order, [&](std::size_t i) { return all.rivals[i]; })};
   for (std::size_t at = 0; at < all.heats.size(); ++at) {
     const Heat heat = mapped(order, [&](std::size_t i) { return all.heats[at][i]; });
-    standings.lines.push_back(
-        {titles[at], mapped(heat, [&](const ReportRow* row) { return entry_of(row, heat); })});
+    standings.lines.push_back({titles[at], mapped(heat, [&](const ReportRow* row) {
+                                 return entry_of(row, heat, names_choice);
+                               })});
   }
   for (std::size_t other = 1; other < order.size(); ++other) add_findings(standings, other);
   if (std::ranges::any_of(all.heats, counts_textbook)) {

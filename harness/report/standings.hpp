@@ -14,6 +14,7 @@ struct Standings {
     Figure ratio;    ///< of its time to the first rival's
     Figure share;    ///< of its ceiling
     Figure ceiling;  ///< in TFLOP/s or GB/s
+    Figure spread;   ///< how far the measurements of that ceiling lie apart, as a share of it
     /// Its variant or implementation where the rivals' differ, and any doubt about its time.
     std::string note;
   };

@@ -59,11 +59,15 @@ function drawHead() {
 
 function drawMachines() {
   const pairs = (object) => Object.entries(object ?? {}).map((pair) => html.div(pair.join(": ")));
-  const describe = (d) =>
-    html.div(
-      `${d.model}: ${counted(d.processors ?? 0, d.kind === "cpu" ? "thread" : "multiprocessor")}, `,
-      `${bytesText(d.memory_bytes)} memory, ${bytesText(d.cache_bytes)} cache`,
-    );
+  // An array library may not give a device's sizes.
+  const describe = (d) => {
+    const sizes = [
+      d.processors && counted(d.processors, d.kind?.endsWith("cpu") ? "thread" : "multiprocessor"),
+      d.memory_bytes && `${bytesText(d.memory_bytes)} memory`,
+      d.cache_bytes && `${bytesText(d.cache_bytes)} cache`,
+    ];
+    return html.div([d.model, ...sizes].filter(Boolean).join(", "));
+  };
   const facts = {
     devices: (m) => (m.devices ?? []).map(describe),
     libraries: (m) => pairs(m.libraries),

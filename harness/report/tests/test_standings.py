@@ -28,6 +28,7 @@ def lines_of(outcome):
 def test_the_lead_is_the_geometric_mean_and_the_shares_explain_it():
     slow = [rated("x", 20, 0.8, 1), rated("y", 80, 0.8, 1), rated("alone", 1e6)]
     fast = [rated(name, 10, 0.4, 8, device="cuda") for name in "xy"]
+    slow[0]["ceiling"]["spread"] = 0.12
     outcome = joined(slow, fast, "--label a,b --markdown r.md")
     for text in (outcome.out, Path("r.md").read_text()):
         assert "b is 4.00 times as fast as a" in text and "from 2.00 to 8.00" in text
@@ -35,6 +36,7 @@ def test_the_lead_is_the_geometric_mean_and_the_shares_explain_it():
             "a is nearer its ceiling" in text and "b reaches 40% of its ceiling, and a 80%" in text
         )
         assert "The ceiling of b is 8.00 times as high" in text and "Left out: 1 case" in text
+        assert "a ceiling differed by up to 12%" in text
     assert lines_of(outcome)[0] == ["newton_schulz", "x", "2.00", "10.0", "40%", "20.0", "80%"]
 
 
@@ -56,6 +58,12 @@ def test_the_same_variants_meet_one_by_one_and_auto_is_named_where_it_differs():
     auto, standard = lines_of(joined(first, second))
     assert auto[3:] == ["auto", "4.00", "5.00", "50%", "gram", "20.0", "50%", "symmetric"]
     assert standard[3:] == ["standard", "3.00", "10.0", "50%", "30.0", "50%"]
+
+
+def test_auto_is_named_where_it_differs_between_lines():
+    rows = [way("auto", 5, ran="gram"), way("auto", 9, ran="symmetric")]
+    rows[1]["id"] = rows[1]["id"].replace("fp32", "bf16")
+    assert [line[-1] for line in lines_of(joined(rows, rows))] == ["gram", "symmetric"]
 
 
 def test_different_implementations_meet_with_their_fastest_and_count_the_same_work():
