@@ -74,13 +74,15 @@ const Standing* Fit::best_rival() const {
   });
 }
 
+bool Fit::is_worse(const std::string& kind) const {
+  const Standing* rival = best_rival();
+  return rival != nullptr && fitted().mean_on({kind}).value > rival->mean_on({kind}).value;
+}
+
 std::vector<std::string> Fit::shortfalls(const Sample& sample) const {
   const Standing* rival = best_rival();
   if (rival == nullptr) return {};
   const std::string& name = rival->choice.coeffs().name;
-  const auto is_worse = [&](const std::string& kind) {
-    return fitted().mean_on({kind}).value > rival->mean_on({kind}).value;
-  };
   std::vector<std::string> notes;
   if (rival->mean_polar_error() <= fitted().mean_polar_error())
     notes.push_back(fmt::format("the fit does not improve on {} here", name));
@@ -91,9 +93,10 @@ std::vector<std::string> Fit::shortfalls(const Sample& sample) const {
   }
   const std::string worst = worst_kind(*rival, sample);
   if (notes.empty() && is_worse(worst)) {
-    notes.push_back(fmt::format(
-        "the worst kind of layer, {}, has a lower error with {}; --protect worst prevents that",
-        worst, name));
+    notes.push_back(
+        fmt::format("the worst kind of layer, {}, has a lower error with {}; --protect worst tries "
+                    "to prevent that",
+                    worst, name));
   }
   return notes;
 }

@@ -28,6 +28,8 @@ struct Fit {
   /// The best that is sound and was measured, or null.
   [[nodiscard]] const Standing* best_rival() const;
   [[nodiscard]] bool is_offered() const { return fitted().is_sound(); }
+  /// Than the best rival, on that kind of layer.
+  [[nodiscard]] bool is_worse(const std::string& kind) const;
   /// For the user: where an offered set does worse than the best rival, and was not meant to.
   [[nodiscard]] std::vector<std::string> shortfalls(const Sample& sample) const;
 };

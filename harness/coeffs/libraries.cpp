@@ -53,10 +53,19 @@ std::string torch_optim_code(const NewtonSchulzSpec& spec) {
   return fmt::format(R"(import torch
 
 # Muon divides by the Frobenius norm, as this set needs.
-# load_state_dict() brings back a checkpoint's own ns_coefficients and ns_steps.
 optimizer = torch.optim.Muon(
     params, ns_coefficients=({}, {}, {}), ns_steps={}{}
 )
+
+
+def keep_coefficients(optimizer):
+    """Loading a checkpoint would bring its own coefficients back."""
+    for group in optimizer.param_groups:
+        for name in ("ns_coefficients", "ns_steps", "eps"):
+            group[name] = optimizer.defaults[name]
+
+
+optimizer.register_load_state_dict_post_hook(keep_coefficients)
 )",
                      a, b, c + 0.0, spec.schedule.size(), eps_argument(spec.normalisation));
 }
@@ -101,7 +110,7 @@ std::string torch_class_code(const NewtonSchulzSpec& spec) {
   const Normalisation& rule = spec.normalisation;
   const bool has_factor = rule.norm == Norm::frobenius || rule.norm == Norm::schatten4;
   return fmt::format(
-      R"py("""Muon with {steps} of Newton-Schulz in {dtype}. Use it as you would torch.optim.Muon.
+      R"py("""Muon with {steps} of Newton-Schulz in {dtype}. It takes the place of torch.optim.Muon.
 
 To check it: muonbench check --impl THIS_FILE.py:Muon{check_flags}
 """
@@ -112,19 +121,24 @@ import torch
 
 def orthogonalize(matrices, coefficients, {factor_name}eps):
     is_tall = matrices.size(-2) > matrices.size(-1)
-    x = matrices.mT.float() if is_tall else matrices.float()
+    x = matrices.reshape(-1, *matrices.shape[-2:]).float()
+    x = x.mT if is_tall else x
 {normalise}    x = x.{cast}
     for a, b, c in coefficients:
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
-    return x.mT if is_tall else x
+    return (x.mT if is_tall else x).reshape(matrices.shape)
 
 
 class Muon(torch.optim.Optimizer):
-    """It loads torch.optim.Muon's checkpoints, and keeps its own coefficients when it does.
+    """It shares checkpoints with torch.optim.Muon, and each keeps its own coefficients.
 
-    A parameter of three dimensions is a stack of matrices, and one of more is a convolution.
+    `coefficients` replaces ns_coefficients and ns_steps. A parameter of three dimensions is a stack
+    of matrices, and one of more is a convolution.
     """
+
+    # What torch.optim.Muon needs in a checkpoint's groups.
+    stock = dict(ns_coefficients=(3.4445, -4.775, 2.0315), ns_steps=5, eps=1e-7)
 
     def __init__(
         self, params, lr=1e-3, weight_decay=0.1, momentum=0.95, nesterov=True, *,
@@ -136,6 +150,16 @@ class Muon(torch.optim.Optimizer):
         super().__init__(params, dict(defaults, adjust_lr_fn=adjust_lr_fn))
         # A checkpoint replaces the groups' settings, but not the defaults.
         self.defaults["newton_schulz"] = (coefficients, {factor_name}eps)
+
+    def state_dict(self):
+        saved = super().state_dict()
+        return dict(saved, param_groups=[group | self.stock for group in saved["param_groups"]])
+
+    def load_state_dict(self, saved):
+        super().load_state_dict(saved)
+        for group in self.param_groups:
+            for name in self.stock:
+                group.pop(name, None)
 
     def add_param_group(self, group):
         super().add_param_group(group)
@@ -153,8 +177,8 @@ class Muon(torch.optim.Optimizer):
                     self.state[p]["momentum_buffer"] = torch.zeros_like(p)
                 buffer = self.state[p]["momentum_buffer"].lerp_(p.grad, 1 - momentum)
                 update = p.grad.lerp(buffer, momentum) if group["nesterov"] else buffer
-                update = update if p.ndim == 3 else update.flatten(1).unsqueeze(0)
-                rows, cols = update.shape[1:]
+                update = update if p.ndim == 3 else update.flatten(1)
+                rows, cols = update.shape[-2:]
                 if group["adjust_lr_fn"] == "match_rms_adamw":
                     scale = 0.2 * max(rows, cols) ** 0.5
                 else:

@@ -256,7 +256,8 @@ std::string fit_text(const Fit& fit, const Sample& sample, const DeviceInfo& dev
     add_errors("held out of the fit", *held_out, fmt::format(", in {} folds", fit.folds));
   facts.push_back({"margin", fmt::format("{:.0f}% at each step, and f stays under {}",
                                          100 * (fit.margin - 1), fit.largest_output)});
-  for (const std::string& kind : fit.protected_kinds) facts.push_back({"protected", kind});
+  for (const std::string& kind : fit.protected_kinds)
+    facts.push_back({fit.is_worse(kind) ? "not protected" : "protected", kind});
   facts.push_back(
       {"rank-1 blow-ups",
        fmt::format("{} of {} matrices", fit.fitted().rank_one_blow_ups, rank_one_trials)});

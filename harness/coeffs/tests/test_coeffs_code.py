@@ -128,6 +128,7 @@ def test_emerging_optimizers_gives_the_promised_error():
 @needs_pytorch
 def test_the_class_resumes_pytorchs_run_with_its_own_rows():
     emit("show quintic --emit torch", "quintic.py")
+    emit("show cubic --emit torch", "single.txt")
     emit("show simple --steps 100 --emit torch", "long.py")
     program = """
 import copy, torch, long, quintic
@@ -151,6 +152,16 @@ expected = resumed(torch.optim.Muon(params()), state)
 alike = resumed(long.Muon(params(), coefficients=long.coefficients[:5]), state)
 other = resumed(quintic.Muon(params()), state)
 assert (alike - expected).norm() < 0.2 * (other - expected).norm() < 0.02 * expected.norm()
+
+ours = quintic.Muon(params())
+resumed(ours, state)
+assert "ns_coefficients" not in ours.param_groups[0]
+assert torch.equal(resumed(torch.optim.Muon(params()), ours.state_dict()), expected)
+
+single = {"params": params()}
+exec(open("single.txt").read(), single)
+single["optimizer"].load_state_dict(state)
+assert single["optimizer"].param_groups[0]["ns_coefficients"] == (1.5, -0.5, 0)
 """
     subprocess.run([PYTHON, "-B", "-c", program], check=True)
 

@@ -185,6 +185,7 @@ def test_a_fit_can_protect_the_worst_kind(layers):
 def test_a_kind_that_could_not_be_protected_is_named(layers):
     outcome = muonbench("coeffs fit --input layers.st --degree cubic --protect worst")
     assert outcome.code == 0 and "could not protect h.*.q" in outcome.err
+    assert "not protected" in outcome.out
 
 
 def test_unfused_arithmetic_rounds_every_operation():
