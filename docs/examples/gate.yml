@@ -13,6 +13,8 @@ jobs:
     timeout-minutes: 30
     env:
       KERNEL: kernel.py:newton_schulz
+      FLAGS: "" # what the kernel is meant to compute, such as --recipe keller --dtype bf16
+      SOURCE: "." # the folder that your package is imported from, such as src
     steps:
       - name: Install the compiler and the libraries
         run: |
@@ -54,12 +56,18 @@ jobs:
           venv/bin/pip install numpy # and torch or jax, if it uses them
           echo "$PWD/venv/bin" >> "$GITHUB_PATH"
 
-      # Both versions are verified, and timed in alternation.
+      # This finds small bugs that one run in bf16 can hide.
+      - name: Check
+        run: |
+          PYTHONPATH="new/$SOURCE" muonbench/build/muonbench check --device cpu --impl "new/$KERNEL" $FLAGS
+
+      # Both versions are verified, and timed in alternation. A new kernel has nothing to race.
       - name: Gate
         run: |
-          PYTHONPATH=new muonbench/build/muonbench run --suite ci --device cpu --threads 1 --threshold 5% \
-            --impl "new/$KERNEL" --against "base/$KERNEL" --against-path base \
-            --json gate.json --markdown gate.md --html gate.html
+          against="--against base/$KERNEL --against-path base/$SOURCE --threshold 5%"
+          [ -e "base/${KERNEL%%:*}" ] || against=""
+          PYTHONPATH="new/$SOURCE" muonbench/build/muonbench run --suite ci --device cpu --threads 1 \
+            --impl "new/$KERNEL" $against $FLAGS --json gate.json --markdown gate.md --html gate.html
 
       - name: Write the summary
         if: ${{ !cancelled() && hashFiles('gate.md') != '' }}
