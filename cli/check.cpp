@@ -125,8 +125,8 @@ Command check_command() {
   const auto is_shared = [&](const Flag& flag) { return !is_among(of_run_only, flag.name); };
   const std::vector<Flag> own{
       as_list({"probes", "NAME,...", "run only these probes"}),
-      as_list({"skip", "NAME,...", "leave these probes out; they then cost no exit 3"}),
-      {"oracle", "NAME", "a plain version of a class's formula, to run in fp64 and compare with"},
+      as_list({"skip", "NAME,...", "leave these probes out; that does not cause exit 3"}),
+      {"oracle", "NAME", "your own reference implementation of a class, which runs in fp64"},
       allow_unverified_flag(),
       threads_flag()};
   return {"check",

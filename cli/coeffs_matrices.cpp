@@ -281,7 +281,8 @@ Command coeffs_rank_command() {
           study_flags(
               {{"steps", "N", "Newton-Schulz steps, or a range (3:8)"},
                {"max-polar-error", "X",
-                "recommend the cheapest choice whose polar error is at most this on every matrix"},
+                "recommend the cheapest choice whose polar error is at most this on every sampled "
+                "matrix"},
                {"single", "", "rank only the sets that use the same (a, b, c) in every step"}}),
           rank};
 }

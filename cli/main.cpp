@@ -159,8 +159,9 @@ ExitCode dispatch(const Words& command_line) {
       run_command(),    check_command(),  verify_command(), compare_command(), report_command(),
       export_command(), coeffs_command(), train_command(),  list_command(),    devices_command()};
   CLI::App app(
-      "Benchmarks and verifies optimizer kernels: Newton-Schulz, Muon and its variants, AdamW, "
-      "Lion and SGD.",
+      "Finds bugs in optimizers, and times their kernels: Newton-Schulz, Muon and its variants, "
+      "Adam, "
+      "AdamW, Lion, SGD, and any PyTorch or optax optimizer.",
       "muonbench");
   app.set_version_flag("--version", version_text());
   app.set_help_flag("-h,--help,--help-all", "show this help");

@@ -285,7 +285,7 @@ Command run_command() {
       {"dry-run", "", "list the cases and the memory they need, without running them", "Modes"},
       {"no-timing", "", "verify the results, without timing", "Modes"},
       {"no-verify", "", "time the kernels, without verifying", "Modes"},
-      {"no-tune", "", "skip autotuning, so that results are bit-for-bit reproducible", "Modes"},
+      {"no-tune", "", "skip tuning, so that results are bit-for-bit reproducible", "Modes"},
       {"profile", "", "run each case once inside a named NVTX range, for Nsight", "Modes"},
       {"resume", "", "resume an unfinished run that wrote to the same output files", "Modes"},
       {"shard", "I/N", "run only shard I of N, split by input; I may count from 0 or from 1",

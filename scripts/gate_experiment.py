@@ -5,6 +5,9 @@ build of it. Gates of an unchanged build alternate with gates in which one case,
 slower. They are paired gates (--against), or with --stored they use --baseline. Reports stay in
 FOLDER, and a later call goes on from there. It exits 1 if a target is missed: at most 1 false
 alarm in 50, 9 in 10 slowdowns caught, and exit 0 for 9 in 10 unchanged builds.
+
+On a shared AMD EPYC the ratio of one pair scatters by 1% to 15%, in spells, and new arrays add up
+to 4%. Such noise falls with the root of the number of pairs, so an unclear case gets more of them.
 """
 
 from __future__ import annotations

@@ -43,6 +43,31 @@ std::string failure_text(const ProbeResult& result) {
          detail_line("repeat it:", shown.command) + script_lines(shown.script);
 }
 
+// A function that fails most cases may have settings of its own, which no parameter shows.
+std::vector<std::string> unstated_settings(const Description& description,
+                                           const std::string& coefficients) {
+  const Signature& signature = description.signature;
+  const Request& flags = description.flags;
+  if (description.implementation.is_ours() || signature.is_class() || flags.contains("recipe"))
+    return {};
+  const std::string& name = description.implementation.name;
+  std::vector<std::string> advice;
+  if (!flags.contains("coeffs") && !signature.has_parameter("coefficients")) {
+    advice.push_back(fmt::format(
+        "{} was compared with the coefficients {}. If it has others, give them with --coeffs, as "
+        "in --coeffs simple or --coeffs '[(a, b, c)]'.",
+        name, coefficients));
+  }
+  if (!flags.contains("dtype") && !signature.accepts("dtype"))
+    advice.push_back(fmt::format("If {} computes in 16 bits, say so, as in --dtype bf16.", name));
+  if (!advice.empty()) {
+    advice.emplace_back(
+        "A recipe gives all of a known trainer's settings: for a function like Keller Jordan's, "
+        "pass --recipe keller.");
+  }
+  return advice;
+}
+
 std::string title_of(const KernelPlan& plan) {
   return fmt::format("{}, {}", printable(plan.description.implementation.name),
                      plan.kernel.empty() ? "any formula" : plan.kernel);
@@ -120,20 +145,12 @@ std::string CheckSummary::end_kernel(const KernelPlan& plan) {
   const Tally tally = std::exchange(tally_, {});
   const Description& description = plan.description;
   const std::string& name = description.implementation.name;
-  const bool may_have_own_coefficients =
-      !description.implementation.is_ours() && !description.signature.is_class() &&
-      !description.signature.has_parameter("coefficients") &&
-      !description.flags.contains("coeffs") && !description.flags.contains("recipe");
-  if (may_have_own_coefficients && !tally.coefficients.empty() && 2 * tally.wrong > tally.judged) {
-    advice_.push_back(fmt::format(
-        "{} was compared with the coefficients {}. If it has others, give them with --coeffs, as "
-        "in --coeffs simple or --coeffs '[(a, b, c)]'.",
-        name, tally.coefficients));
-  }
+  if (!tally.coefficients.empty() && 2 * tally.wrong > tally.judged)
+    append(advice_, unstated_settings(description, tally.coefficients));
   if (!description.matched_recipe.empty()) {
     advice_.push_back(fmt::format(
         "{0} was judged as the recipe {1}, which it matches. Pass --recipe {1} to pin that, so "
-        "that a slip into another library's rules fails.",
+        "that a change to another library's rules fails.",
         name, description.matched_recipe));
   }
   if (plan.kernel.empty() && !description.oracle && description.doubt.empty()) {
@@ -162,7 +179,7 @@ std::string CheckSummary::conclusion() const {
     return probes_.contains(word) ? probes_.at(word) : 0;
   };
   std::string text =
-      fmt::format("\n{}: {} pass, {} fail, {} not decided\n",
+      fmt::format("\n{}: {} pass, {} fail, {} undecided\n",
                   counted(count("pass") + count("FAIL") + count("undecided"), "probe"),
                   count("pass"), count("FAIL"), count("undecided"));
   for (const std::string& advice : advice_) text += printable(advice) + "\n";

@@ -44,7 +44,7 @@ def repeated(command):
 
 def test_our_own_kernels_pass_every_probe():
     outcome = muonbench("check --device cpu --skip large --json -")
-    assert outcome.code == 0 and "0 fail, 0 not decided" in outcome.err
+    assert outcome.code == 0 and "0 fail, 0 undecided" in outcome.err
     assert len({case["kernel"] for case in outcome.cases}) >= 5
     assert len({case["id"] for case in outcome.cases}) == len(outcome.cases)
 
@@ -93,11 +93,19 @@ def test_a_library_need_not_take_every_kernel_type_and_shape():
         ("multiples_of_64_with_one_norm", "batch", "--shape 4x64x64"),
         ("in_place", "range", "overwrote its input"),
         ("own_coefficients", "range", "give them with --coeffs"),
+        ("own_coefficients", "range --coeffs cubic", "say so, as in --dtype bf16"),
     ],
 )
 def test_a_kernel_that_is_wrong_somewhere_fails(name, probe, found):
     outcome = plain(name, f"--probes {probe}")
     assert outcome.code == 1 and found in outcome.out
+
+
+@pytest.mark.parametrize("parameters", ["p, g, exp_avg, exp_avg_sq, lr, wd", "g, ns_steps"])
+def test_a_function_that_cannot_be_called_is_refused_once(parameters):
+    Path("other.py").write_text(f"def adamw({parameters}): ...")
+    outcome = muonbench(f"check --device cpu --impl other.py:adamw --python {sys.executable}")
+    assert outcome.code == 2 and "f(p, g, state)" in outcome.err and not outcome.out
 
 
 @pytest.mark.parametrize(

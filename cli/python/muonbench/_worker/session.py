@@ -91,12 +91,20 @@ class Session:
             for p in parameters
             if p.default is p.empty and p.kind < p.VAR_POSITIONAL and p.name not in settings
         ]
+        takes_three = sum(kind < inspect.Parameter.VAR_POSITIONAL for kind in kinds) >= 3
+        is_open = inspect.Parameter.VAR_POSITIONAL in kinds
+        if len(arrays) > 3 or (len(arrays) == 2 and not takes_three and not is_open):
+            raise BadInputError(
+                f"--impl: the function needs {', '.join(p.name for p in arrays)}. Newton-Schulz is "
+                "called as f(g), and an optimizer as f(p, g, state), where state is a dict. Wrap "
+                "it in such a function, or give its other arguments with --impl-arg"
+            )
         return {
             "library": library,
             "names": [p.name for p in parameters],
             "fixed": list(self.fixed),
             "any_setting": inspect.Parameter.VAR_KEYWORD in kinds,
-            "arrays": None if inspect.Parameter.VAR_POSITIONAL in kinds else len(arrays),
+            "arrays": None if is_open else len(arrays),
         }
 
     def mapping(self, kernel: str) -> Answer:
