@@ -78,6 +78,9 @@ ExitCode check(const Arguments& arguments) {
   }
   const std::vector<Case> cases = expand(sweeps);
   refuse_unchecked_limits(cases);
+  refuse_idle_worker_flags(arguments, mapped(plans, [](const KernelPlan& plan) {
+                             return plan.description.implementation;
+                           }));
   require_finite_inputs(cases);
   Output output(arguments, files, {.shows_results = false});
   tell_notes(sweeps, devices);
@@ -93,21 +96,23 @@ ExitCode check(const Arguments& arguments) {
   Outcome outcome;
   try {
     Progress progress(cases.size());
-    outcome = run_check(plans, bench, devices,
-                        {.run_flags = worker_words(arguments),
-                         .own_flags = own_words(arguments, ranks),
-                         .allowed = allowed_by(arguments),
-                         .working = [&](const std::string& id) { progress.show(id); },
-                         .finished =
-                             [&](const ReportRow& row) {
-                               progress.advance();
-                               output.add(row);
-                             },
-                         .print =
-                             [&](const std::string& text) {
-                               progress.clear();
-                               terminal << text << std::flush;
-                             }});
+    outcome =
+        run_check(plans, bench, devices,
+                  {.run_flags = worker_words(arguments),
+                   .own_flags = own_words(arguments, ranks),
+                   .allowed = allowed_by(arguments),
+                   .counts = arguments.has("json") || arguments.has("csv") || arguments.has("html"),
+                   .working = [&](const std::string& id) { progress.show(id); },
+                   .finished =
+                       [&](const ReportRow& row) {
+                         progress.advance();
+                         output.add(row);
+                       },
+                   .print =
+                       [&](const std::string& text) {
+                         progress.clear();
+                         terminal << text << std::flush;
+                       }});
   } catch (...) {
     output.finish({.complete = false});
     terminal << "\nThe check was stopped before its last probe.\n";

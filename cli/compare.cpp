@@ -31,7 +31,7 @@ Command compare_command() {
       {"BASE", "FILE", "the baseline JSON report", "Options", true},
       {"NEW", "FILE", "the JSON report to compare with it", "Options", true}};
   return {"compare",
-          "Compare two reports, and fail if a case is slower, less accurate or missing",
+          "Compare two reports, and fail if a case is slower, costlier, less accurate or missing",
           {"compare base.json new.json", "compare base.json new.json --threshold 5% --markdown -",
            "compare h100.json b200.json --allow-different-hardware"},
           all_flags({reports, {allow_unverified_flag()}, rule_flags(), output_flags()}),

@@ -21,6 +21,20 @@ double share_from(std::string_view text) {
   return *value / 100;
 }
 
+std::vector<std::string> counts_that_may_rise(const Arguments& arguments) {
+  std::vector<std::string> names;
+  if (!arguments.has("allow-costlier")) return names;
+  in_context("--allow-costlier", [&] {
+    for (const std::string& name : items_of({arguments.values.at("allow-costlier")})) {
+      if (folded(name) == "all")
+        append(names, names_in(count_names));
+      else
+        names.emplace_back(row_named(count_names, "count", name).name);
+    }
+  });
+  return names;
+}
+
 }  // namespace
 
 Flag allow_unverified_flag() {
@@ -33,24 +47,28 @@ Flag allow_useless_flag() {
 }
 
 std::vector<Flag> rule_flags() {
-  return {{"threshold", "PERCENT", "smallest change in time that counts as slower or faster (10%)",
-           group},
-          {"floor", "MS", "ignore time differences smaller than this (0.01)", group},
-          {"error-factor", "X", "fail if the arithmetic error grows by more than this factor (2)",
-           group},
-          {"allow-unclear", "", "accept times that are too noisy to compare, or were not measured",
-           group},
-          {"allow-failing-baseline", "", "accept a case that the old kernel fails in the same way",
-           group},
-          {"allow-different-hardware", "",
-           "accept a baseline from different hardware, and show only time ratios", group}};
+  return {
+      {"threshold", "PERCENT", "smallest change in time that counts as slower or faster (10%)",
+       group},
+      {"floor", "MS", "ignore time differences smaller than this (0.01)", group},
+      {"error-factor", "X", "fail if the arithmetic error grows by more than this factor (2)",
+       group},
+      {"allow-unclear", "", "accept times that are too noisy to compare, or were not measured",
+       group},
+      as_list({"allow-costlier", "COUNT,...",
+               "accept a rise in these counts: " + join(names_in(count_names), ", ") + ", or all",
+               group}),
+      {"allow-failing-baseline", "", "accept a case that the old kernel fails in the same way",
+       group},
+      {"allow-different-hardware", "",
+       "accept a baseline from different hardware, and judge only its counts", group}};
 }
 
 std::vector<Flag> gate_flags() {
   const std::vector<Flag> of_run{
       {"against", "IMPL",
-       "the old kernel: time it alternately with --impl, and fail if --impl is slower or less "
-       "accurate",
+       "the old kernel: time it alternately with --impl, and fail if --impl is slower, "
+       "costlier or less accurate",
        group},
       as_list({"against-path", "DIR,...",
                "the folders that the old kernel imports its Python modules from", group}),
@@ -65,7 +83,8 @@ Allowed allowed_by(const Arguments& arguments) {
   return {.unverified = arguments.has("allow-unverified"),
           .unclear = arguments.has("allow-unclear"),
           .failing_baseline = arguments.has("allow-failing-baseline"),
-          .other_hardware = arguments.has("allow-different-hardware")};
+          .other_hardware = arguments.has("allow-different-hardware"),
+          .costlier = counts_that_may_rise(arguments)};
 }
 
 GateRules gate_rules(const Arguments& arguments) {

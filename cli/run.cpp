@@ -51,6 +51,7 @@ RunOptions run_options(const Arguments& arguments) {
                                !arguments.has("dry-run"),
                      .tune = !arguments.has("no-tune"),
                      .profile = arguments.has("profile"),
+                     .may_be_resumed = !output_files(arguments).empty(),
                      .judges_method = !arguments.has("allow-useless"),
                      .may_become_baseline = arguments.has("json") || arguments.has("baseline")};
   options.worker = worker_options(arguments);
@@ -116,20 +117,26 @@ struct PlannedRun {
     suite = choose_suite(arguments, flags);
     options = run_options(arguments);
     set_threads(arguments);
-    sweeps = sweeps_for_run(suite, flags, options);
+    sweeps = sweeps_for_run(suite, flags, rank_choice(arguments), options);
+    for (Sweep& sweep : sweeps) sweep.settings.is_counted = !options.profile && !options.dry_run;
     gate = gate_options(arguments);
+    std::vector<Implementation> implementations;
     if (gate.against) {
       options.against = std::make_shared<Implementation>(old_kernel(arguments, sweeps));
       gate.against = options.against->name;
       sweeps.front().files.push_back(options.against->path);
-      check_library(*options.against, options.worker);
+      implementations.push_back(*options.against);
     }
-    for (const Sweep& sweep : sweeps) {
-      for (const Implementation& one : sweep.implementations) check_library(one, options.worker);
-    }
+    for (const Sweep& sweep : sweeps) append(implementations, sweep.implementations);
+    for (const Implementation& one : implementations) check_library(one, options.worker);
     if (options.save_folder &&
         std::ranges::any_of(sweeps, [](const Sweep& s) { return !s.models.empty(); }))
       throw InputError("--save cannot write a whole --model; give one of its shapes as --shape");
+    if (options.save_folder && !std::ranges::all_of(sweeps, [](const Sweep& sweep) {
+          return std::ranges::all_of(sweep.jobs, &Job::has_formula);
+        }))
+      throw InputError("--save needs a formula that muonbench judges; name one with --kernel");
+    refuse_idle_worker_flags(arguments, implementations);
     // Bad input is reported before a missing device is.
     shard = shard_of(arguments);
     cases = expand(sweeps);
@@ -297,9 +304,10 @@ Command run_command() {
       {"run", "run --shape 1024x4096 --dtype fp32,bf16 --variant standard,symmetric,gram",
        "run --kernel adamw,lion --shape 1000000 --json report.json",
        "run --kernel muon,adamw,lion --model gpt2-small --recipe moonlight",
+       "run --impl torch.optim:Adagrad --model gpt2-small",
        "run --suite llm-shapes --json r.json --html r.html --resume",
        "run --suite ci --impl new/mine.so --against old/mine.so --markdown summary.md"},
-      all_flags({sweep_flags(), own, worker_flags(), output_flags(), gate_flags()}),
+      all_flags({sweep_flags(), own, rank_flags(), worker_flags(), output_flags(), gate_flags()}),
       run,
       "kernel impl device shape dtype coeffs steps input model suite cases no-timing json against"};
 }

@@ -8,6 +8,7 @@
 #include "harness/subjects/worker.hpp"
 #include "harness/support/host.hpp"
 #include "harness/support/interrupt.hpp"
+#include "kernels/support/errors.hpp"
 #include "kernels/support/lists.hpp"
 #include "kernels/support/text.hpp"
 
@@ -60,6 +61,20 @@ WorkerOptions worker_options(const Arguments& arguments) {
   options.timeout_seconds =
       arguments.parsed("impl-timeout", number_between, 0.1, 1e6).value_or(options.timeout_seconds);
   return options;
+}
+
+void refuse_idle_worker_flags(const Arguments& arguments, std::span<const Implementation> all) {
+  const auto is_python = [](const Implementation& one) {
+    return !one.is_ours() && one.kind != Implementation::Kind::library;
+  };
+  const bool are_ours = std::ranges::all_of(all, &Implementation::is_ours);
+  for (const auto& [flag, is_idle] :
+       {std::pair{"python", std::ranges::none_of(all, is_python)}, {"impl-timeout", are_ours}}) {
+    if (!arguments.has(flag) || !is_idle) continue;
+    if (are_ours && !arguments.has("impl"))
+      throw InputError("--{} needs an --impl; without one, only muonbench's own kernels run", flag);
+    tell(fmt::format("--{} was ignored: it applies to no --impl of these", flag));
+  }
 }
 
 std::vector<Flag> rank_flags() {

@@ -25,6 +25,9 @@ void tell_notes(std::span<const Sweep> sweeps, const Devices& devices);
 /// Those for the process that an --impl runs in.
 std::vector<Flag> worker_flags();
 WorkerOptions worker_options(const Arguments& arguments);
+/// Warns of one that is for none of these. Without an --impl it is refused, since exit 0 would seem
+/// to vouch for a kernel that its user forgot to name.
+void refuse_idle_worker_flags(const Arguments& arguments, std::span<const Implementation> all);
 
 /// Those that put an optimizer class on several ranks. `launched` is as for RankChoice::parse.
 std::vector<Flag> rank_flags();

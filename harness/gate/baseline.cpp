@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "harness/gate/accuracy_change.hpp"
+#include "harness/gate/count_change.hpp"
 #include "harness/gate/time_change.hpp"
 #include "harness/report/context.hpp"
 #include "kernels/support/errors.hpp"
@@ -29,6 +30,8 @@ std::string on_device(const std::string& id, const std::string& kind) {
   const std::size_t end = id.find('/', start + 1);
   return end == std::string::npos ? id : id.substr(0, start + 1) + kind + id.substr(end);
 }
+
+bool has_counts(const ReportRow& row) { return row.counts != Counts{}; }
 
 void add_detail(Comparison& comparison, const std::string& more) {
   if (!more.empty()) comparison.detail += (comparison.detail.empty() ? "" : "; ") + more;
@@ -67,16 +70,21 @@ std::vector<std::string> Baseline::begin(RunContext& context) {
   const RunContext& theirs = report_.context;
   has_threads_ = context.threads > 1;
   is_other_hardware_ = !is_same_hardware(theirs.devices, context.devices);
+  for (const ReportedDevice& device : context.devices) device_kinds_.insert(device.kind);
+  std::vector<std::string> notes;
   if (is_other_hardware_ && !rules_.allowed.other_hardware) {
-    throw std::runtime_error(
-        fmt::format("{} is from other hardware: {}, and not {}; measure a baseline here, or pass "
-                    "--allow-different-hardware to see time ratios only",
-                    name_, hardware_text(theirs.devices), hardware_text(context.devices)));
+    const std::string fact =
+        fmt::format("{} is from other hardware: {}, and not {}", name_,
+                    hardware_text(theirs.devices), hardware_text(context.devices));
+    if (std::ranges::none_of(report_.rows, has_counts))
+      throw std::runtime_error(fact +
+                               "; measure a baseline here, or pass --allow-different-hardware to "
+                               "see time ratios only");
+    notes.push_back(fact + "; only its counts can be compared");
   }
   RunContext::Baseline& described = context.baseline.emplace(
       RunContext::Baseline{std::filesystem::path(name_).filename().string(), theirs.commit,
                            theirs.date, theirs.devices});
-  std::vector<std::string> notes;
   if (!report_.ending.complete)
     notes.push_back(name_ + " is incomplete, so some cases may have no baseline to compare with");
   if (is_other_hardware_) return notes;
@@ -90,6 +98,11 @@ std::vector<std::string> Baseline::begin(RunContext& context) {
                                   json_text(theirs.*part), json_text(context.*part)));
   }
   return notes;
+}
+
+bool Baseline::is_expected(const ReportRow& base) const {
+  return base.has_run() &&
+         (!is_other_hardware_ || (has_counts(base) && device_kinds_.contains(base.device)));
 }
 
 // On other hardware a CPU's case may stand against a GPU's.
@@ -114,16 +127,19 @@ TimeChange Baseline::compare_all_pairs(const std::string& id, const Timings& bef
   return compare_pairs(old_ms, new_ms, rules_.time);
 }
 
-// Of two rows that both ran and are not wrong.
-void Baseline::compare_results(const ReportRow& base, const ReportRow& row, Compared& comparison) {
-  const auto before = timings_of(base, has_threads_);
-  const auto after = timings_of(row, has_threads_);
+void Baseline::compare_time(const ReportRow& base, const ReportRow& row, Compared& comparison) {
   if (is_other_hardware_) {
     if (row.time_ms.median && comparison.baseline_ms > 0)
       comparison.ratio = comparison.raw_ratio =
           *row.time_ms.median / comparison.baseline_ms.value_or(1);
-    return;
+    if (rules_.allowed.other_hardware || rules_.allowed.unclear) return;
+    comparison.problem = Problem::unclear;
+    return add_detail(comparison,
+                      "its time cannot be judged; pass --no-timing or --allow-different-hardware "
+                      "for a gate on counts alone");
   }
+  const auto before = timings_of(base, has_threads_);
+  const auto after = timings_of(row, has_threads_);
   TimeChange change{.doubt = after ? "the baseline did not time it" : "it was not timed"};
   if (before && after)
     change = is_paired_ ? compare_all_pairs(row.id, *before, *after)
@@ -136,6 +152,23 @@ void Baseline::compare_results(const ReportRow& base, const ReportRow& row, Comp
     comparison.problem = Problem::unclear;
   comparison.is_open =
       change.ratio && (change.is_suspect || comparison.problem == Problem::unclear);
+}
+
+// Of two rows that both ran and are not wrong.
+void Baseline::compare_results(const ReportRow& base, const ReportRow& row, Compared& comparison) {
+  const CountChange counts = compare_counts(base, row, rules_.allowed);
+  comparison.counts_compared = counts.is_compared;
+  add_detail(comparison, counts.text);
+  // `check` times nothing, and a run without timing is a gate on its counts.
+  if (row.time_ms.median || (!counts.is_compared && row.probe.empty()))
+    compare_time(base, row, comparison);
+  // A count that rose is certain, so a doubt about the time does not hide it.
+  if (counts.problem) comparison.problem = counts.problem;
+  if (is_among(row.warnings, left_out_warning) && !is_among(base.warnings, left_out_warning)) {
+    comparison.problem = Problem::missing;
+    add_detail(comparison, "it leaves out tensors that the baseline stepped");
+  }
+  if (is_other_hardware_) return;
   if (const std::string loss = accuracy_loss(base, row, rules_.error_factor); !loss.empty()) {
     comparison.problem = Problem::less_accurate;
     add_detail(comparison, loss);
@@ -153,12 +186,14 @@ Compared Baseline::compare(const ReportRow& row) {
   Compared comparison{{.baseline_ms = base.time_ms.median, .measurements = 1}};
 
   std::optional<Problem> own = problem_of(row, rules_.allowed);
+  // `check` weighs the cases that it could not judge itself, with the rest of their probe.
+  if (own == Problem::unverified && !row.probe.empty() && base.status == row.status) own.reset();
   if (row.is_wrong() && fails_alike(base, row)) {
     comparison.detail = rules_.allowed.failing_baseline
                             ? "as in the baseline"
                             : "as in the baseline, which --allow-failing-baseline would accept";
     if (rules_.allowed.failing_baseline) own.reset();
-  } else if (row.status == Status::skipped && base.has_run() && !is_other_hardware_) {
+  } else if (row.status == Status::skipped && is_expected(base)) {
     own = Problem::missing;
   } else if (is_among(row.warnings, "declined") && base.status == Status::skipped) {
     own.reset();  // neither kernel is meant for this case
@@ -174,9 +209,10 @@ Compared Baseline::compare(const ReportRow& row) {
                                          : "in the baseline its status was " + base.status_name();
   }
   if (own) add_problem(comparison, *own);
-  if (own || !row.is_sound()) add_detail(comparison, row.status_name() + ": " + row.reason);
+  if (own || !row.is_sound() || is_among(row.warnings, no_formula_warning))
+    add_detail(comparison, row.status_name() + ": " + row.reason);
   if (row.is_sound()) {
-    comparison.time_skipped = !base.time_ms.median || !row.time_ms.median;
+    comparison.time_skipped = row.probe.empty() && (!base.time_ms.median || !row.time_ms.median);
     comparison.accuracy_skipped =
         !is_other_hardware_ &&
         (!base.is_sound() || base.accuracy.source.is_null() || row.accuracy.source.is_null());
@@ -186,7 +222,7 @@ Compared Baseline::compare(const ReportRow& row) {
 
 std::vector<std::string> Baseline::missing() const {
   const auto is_missing = [&](const ReportRow& row) {
-    return !is_other_hardware_ && !seen_.contains(row.id) && row.has_run();
+    return is_expected(row) && !seen_.contains(row.id);
   };
   return mapped(pointers_to(report_.rows, is_missing), &ReportRow::id);
 }

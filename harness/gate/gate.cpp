@@ -43,7 +43,7 @@ void Gate::pass_on(const ReportRow& row, const RowSink& keep) {
   if (problem) outcome_.insert(*problem);
   if (problem == Problem::unverified) ++unverified_;
   has_run_[row.impl] |= row.status != Status::skipped;
-  any_time_compared_ = any_time_compared_ || row.comparison.ratio;
+  any_cost_compared_ |= row.comparison.ratio || row.comparison.counts_compared;
   keep(row);
 }
 
@@ -107,7 +107,7 @@ void Gate::finish(Ending& ending) {
   if (baseline_) {
     const std::vector<std::string> missing = baseline_->missing();
     if (!missing.empty() || !ending.complete) outcome_.insert(Problem::missing);
-    if (!any_time_compared_ && !allowed_.unclear && outcome_.empty())
+    if (!any_cost_compared_ && !allowed_.unclear && outcome_.empty())
       outcome_.insert(Problem::unclear);
     ending.gate = {outcome_.empty(), missing};
   }
@@ -120,7 +120,7 @@ void Gate::finish(Ending& ending) {
     notify_("no case of " + join(idle, " or ") +
             " could run; pass --allow-unverified to accept that");
   if (outcome_.contains(Problem::unclear))
-    notify_(std::string(any_time_compared_
+    notify_(std::string(any_cost_compared_
                             ? "the times are too unclear to rule out a large slowdown"
                             : "no time was compared") +
             "; pass --allow-unclear to accept that");

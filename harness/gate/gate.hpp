@@ -55,7 +55,7 @@ class Gate {
   Outcome outcome_;
   int unverified_ = 0;
   std::map<std::string, bool> has_run_;  ///< any case, for each implementation
-  bool any_time_compared_ = false;
+  bool any_cost_compared_ = false;       ///< a time or a count
 };
 
 }  // namespace muonbench

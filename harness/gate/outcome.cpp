@@ -13,6 +13,7 @@ ExitCode code_for(Problem problem) {
     case Problem::less_accurate:
       return ExitCode::wrong_result;
     case Problem::slower:
+    case Problem::costlier:
     case Problem::missing:
       return ExitCode::regression;
     case Problem::error:
@@ -32,10 +33,11 @@ ExitCode exit_code(const Outcome& outcome) {
 std::optional<Problem> problem_of(const ReportRow& row, const Allowed& allowed) {
   if (row.is_wrong()) return Problem::wrong;
   if (row.status == Status::error) return Problem::error;
+  const bool wants_verdict = !allowed.no_verdict && !is_among(row.warnings, no_formula_warning);
   const bool is_in_doubt = is_among(row.warnings, "declined") ||
                            is_among(row.warnings, "too_big") ||
                            is_among(row.warnings, "implausible_time") ||
-                           (row.status == Status::unverified && !allowed.no_verdict);
+                           (row.status == Status::unverified && wants_verdict);
   if (is_in_doubt && !allowed.unverified) return Problem::unverified;
   return std::nullopt;
 }

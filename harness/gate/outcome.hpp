@@ -28,7 +28,8 @@ struct Allowed {
   bool unclear = false;
   bool failing_baseline = false;
   bool other_hardware = false;
-  bool no_verdict = false;  ///< a run that only times, and so asks for no verdict
+  bool no_verdict = false;              ///< a run that only times, and so asks for no verdict
+  std::vector<std::string> costlier{};  ///< the counts that may rise
 };
 
 /// What is amiss with a case, taken alone. A case that is skipped because its settings do not go

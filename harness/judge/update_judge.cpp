@@ -160,6 +160,21 @@ std::string diagnose(const Case& c, const TrajectoryModel& claimed, std::span<co
   return nearest_slip(c, {distance}).value_or(Slip{}).text;
 }
 
+// The bias correction cancels nearly all of the second beta in the first steps, and what is left
+// can be less than one rounding to 16 bits.
+void warn_of_hidden_beta(const TrajectoryModel& model, std::span<const float> params,
+                         Verdict& verdict) {
+  TrajectoryModel other = model;
+  double& beta = other.hyperparameters.beta2;
+  beta = 1 - 10 * (1 - beta);
+  if (beta <= 0 || !holds_all(other, params.first(std::min<std::size_t>(params.size(), 4096))))
+    return;
+  verdict.warn("beta2_not_judged",
+               fmt::format("a second beta of {:.6g} is within the rounding of these steps too; "
+                           "'muonbench check' tests that beta",
+                           beta));
+}
+
 }  // namespace
 
 Verdict judge_update(const Case& c, const Input& input, const Outputs& outputs) {
@@ -201,6 +216,9 @@ Verdict judge_update(const Case& c, const Input& input, const Outputs& outputs) 
         c.implementation->is_ours(), "every parameter's update is smaller than its rounding error",
         ", so a kernel that does nothing would pass", "use a larger --lr or a higher precision");
   }
+  if (verdict.status == Status::pass && c.implementation->is_users() && c.job.reads("adam-eps") &&
+      &model.coarsest() != &reference::fp32_format && c.settings->probe.empty())
+    warn_of_hidden_beta(model, outputs.result, verdict);
   return verdict;
 }
 

@@ -8,6 +8,7 @@
 #include "harness/probes/requests.hpp"
 #include "harness/probes/twins.hpp"
 #include "harness/report/row/columns.hpp"
+#include "harness/run/tensor_list.hpp"
 #include "kernels/support/errors.hpp"
 #include "kernels/support/text.hpp"
 
@@ -145,6 +146,9 @@ class KernelCheck {
                              description_.implementation.name);
       one.c.dtype = row_named(precision_names, "dtype", dtype).value;
       one.c.settings = std::make_shared<Settings>(settings);
+      one.c.layout = finding.layout;
+      if (finding.verdict.status == Status::pass && (probe == "lists" || probe == "sharded"))
+        count_once(one);
       report(one, finding.raised, result, &finding);
     };
     checking_.options.working(probe);
@@ -155,6 +159,23 @@ class KernelCheck {
       throw;
     } catch (const std::runtime_error& error) {
       report_case("plain", "fp32", {{Status::error, error.what()}, ""});
+    }
+  }
+
+  // For the first row of each layout. The ranks divide these tensors and their number, so that
+  // counting is no test.
+  void count_once(Result& row) {
+    if (!checking_.options.counts || is_among(counted_, row.c.layout)) return;
+    counted_.push_back(row.c.layout);
+    Case c = row.c;
+    if (plan_.kernel.empty()) c.job = unknown_job();
+    const Index n = std::max(2, c.layout.ranks);
+    const std::vector<Route> tensors{{.dims = {12 * n, 20 * n}, .count = n},
+                                     {.dims = {20 * n}, .count = n, .why_not_muon = "a vector"}};
+    try {
+      row.counts = TensorList(c, checking_.bench, tensors).count();
+    } catch (const std::runtime_error& error) {
+      warn_not_counted(row.verdict, error.what());
     }
   }
 
@@ -193,6 +214,8 @@ class KernelCheck {
       Settings settings = *c.settings;
       settings.probe = result.probe->name;
       settings.run_command = command_for(request, c);
+      settings.is_counted =
+          checking_.options.counts && counted_.empty() && !description_.signature.is_class();
       c.settings = std::make_shared<Settings>(std::move(settings));
       checking_.options.working(c.id);
       take_trouble();  // any that is left is not this case's
@@ -205,6 +228,7 @@ class KernelCheck {
         continue;
       }
       seen_.insert(c.id);
+      if (c.settings->is_counted) counted_.emplace_back();
       result.was_cut_short = trouble && trouble->is_fatal;
       report(one, trouble && !trouble->is_fatal, result);
     }
@@ -276,6 +300,7 @@ class KernelCheck {
   Checking& checking_;
   std::set<std::string> seen_;  ///< the ids of the cases that it took
   std::set<Types> judged_types_;
+  std::vector<RankLayout> counted_;
   bool is_judged_ = false;
   std::optional<TwinProbes> twins_;
   std::optional<TwinProbes> rank_twins_;  ///< which may be on another device

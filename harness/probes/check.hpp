@@ -9,6 +9,7 @@ struct CheckOptions {
   std::vector<std::string> run_flags;  ///< words that each case's `run` command needs as well
   std::vector<std::string> own_flags;  ///< of this check, for the command that repeats a twin probe
   Allowed allowed;
+  bool counts = false;  ///< a report is written, which can hold them
   /// A case is starting, by its id.
   std::function<void(const std::string&)> working;
   std::function<void(const ReportRow&)> finished;

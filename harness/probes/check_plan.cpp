@@ -183,17 +183,6 @@ Implementation oracle_named(const std::string& text, Bench& bench) {
   });
 }
 
-void refuse_flags_of_formulas(const Request& flags) {
-  constexpr std::array of_any{"impl", "impl-arg", "device", "dtype", "seed", "eager"};
-  for (const auto& [name, value] : flags) {
-    if (is_among(of_any, name)) continue;
-    throw InputError(
-        "--{} needs a formula that muonbench judges; name one with --kernel, or set the class's "
-        "own arguments with --impl-arg",
-        name);
-  }
-}
-
 }  // namespace
 
 std::vector<KernelPlan> plan_check(const Request& flags, const ProbeChoice& choice,
@@ -219,7 +208,7 @@ std::vector<KernelPlan> plan_check(const Request& flags, const ProbeChoice& choi
     description.ranks = ranks;
     if (oracle) description.oracle = oracle_named(*oracle, bench);
     if (description.kernels.empty()) {
-      refuse_flags_of_formulas(flags);
+      refuse_flags_of_formulas(flags, {"impl", "impl-arg", "device", "dtype", "seed", "eager"});
       plans.push_back(Planner(description, "", choice).plan());
     }
     for (const std::string& kernel : description.kernels)

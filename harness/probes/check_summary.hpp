@@ -13,6 +13,7 @@ struct Finding {
   std::string script{};  ///< that shows a failure without muonbench
   Index elements = 0;    ///< of all the tensors of a twin run
   int steps = 0;         ///< likewise
+  RankLayout layout{};   ///< likewise
 };
 
 /// Something that was asked for and could not be judged.

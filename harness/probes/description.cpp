@@ -1,7 +1,7 @@
 #include "harness/probes/description.hpp"
 
 #include "harness/probes/requests.hpp"
-#include "harness/probes/training.hpp"
+#include "harness/run/training.hpp"
 #include "harness/sweep/suite.hpp"
 #include "kernels/support/errors.hpp"
 #include "kernels/support/text.hpp"
@@ -131,7 +131,6 @@ std::vector<Description> describe_python(const Request& flags, RunOptions& optio
 }
 
 std::vector<Sweep> sweeps_for_class(Suite suite, const Request& flags, Description description) {
-  if (description.kernels.empty()) description.ask_for_kernel();
   description.flags["impl"] = flags.at("impl");
   if (flags.contains("param-dtype")) tie_state_to_parameters(description.flags);
   for (Request& own : suite.sweeps)
@@ -139,6 +138,33 @@ std::vector<Sweep> sweeps_for_class(Suite suite, const Request& flags, Descripti
   std::vector<Sweep> sweeps = sweeps_of(suite, description.flags);
   for (const auto& [topic, text] : description.notes)
     sweeps.front().notes.push_back(fmt::format("{}: {}", topic, text));
+  return sweeps;
+}
+
+// No model of rounding covers packed state, so a run can judge that only as it is told to.
+bool lacks_formula(const Description& one) {
+  return one.signature.is_class() &&
+         (one.kernels.empty() || (one.has_packed_state && !one.is_told_kernel));
+}
+
+std::vector<Sweep> sweeps_without_formula(Suite suite, Request flags, const Description& one) {
+  const std::vector<std::string_view> of_any = split(
+      "impl impl-arg device dtype seed eager shape model iterations memory-budget min-time "
+      "max-time cache",
+      ' ');
+  refuse_flags_of_formulas(flags, of_any);
+  for (Request& own : suite.sweeps) {
+    // Nobody asked for the first look's fp16, in which the eps of many classes is 0.
+    std::erase_if(own, [&](const auto& entry) {
+      return !is_among(of_any, entry.first) || (entry.first == "dtype" && suite.name == "quick");
+    });
+  }
+  flags["impl"] = one.flags.at("impl");
+  std::vector<Sweep> sweeps = sweeps_of(suite, flags);
+  for (Sweep& sweep : sweeps) {
+    sweep.jobs = {unknown_job()};
+    sweep.settings.doubt = one.doubt;
+  }
   return sweeps;
 }
 
@@ -188,6 +214,25 @@ std::vector<Sweep> sweeps_for_functions(const Suite& suite, Request flags,
     }
   }
   return kept;
+}
+
+std::vector<Sweep> sweeps_for_all(const Suite& suite, const Request& flags,
+                                  std::vector<Description> all) {
+  std::vector<Sweep> unknown;
+  Request rest = flags;
+  for (const Description& one : filtered(all, lacks_formula)) {
+    append(unknown, sweeps_without_formula(suite, flags, one));
+    std::vector<std::string>& others = rest.at("impl").values = items_of(rest.at("impl"));
+    std::erase(others, one.flags.at("impl").values.front());
+    if (others.empty()) return unknown;
+  }
+  std::erase_if(all, lacks_formula);
+  const auto is_class = [](const Description& one) { return one.signature.is_class(); };
+  const Description* first_class = first_where(all, is_class);
+  std::vector<Sweep> sweeps = first_class != nullptr ? sweeps_for_class(suite, rest, *first_class)
+                                                     : sweeps_for_functions(suite, rest, all);
+  append(sweeps, unknown);
+  return sweeps;
 }
 
 }  // namespace
@@ -264,6 +309,16 @@ Description describe(Request flags, const std::string& text, Bench& bench, Devic
   return description;
 }
 
+void refuse_flags_of_formulas(const Request& flags, const std::vector<std::string_view>& of_any) {
+  for (const auto& [name, value] : flags) {
+    if (is_among(of_any, name)) continue;
+    throw InputError(
+        "--{} needs a formula that muonbench judges; name one with --kernel, or set the class's "
+        "own arguments with --impl-arg",
+        name);
+  }
+}
+
 void tie_state_to_parameters(Request& request) {
   for (const auto& [from, to] :
        {std::pair{"state-dtype", "param-dtype"}, {"param-dtype", "state-dtype"}}) {
@@ -271,12 +326,19 @@ void tie_state_to_parameters(Request& request) {
   }
 }
 
-std::vector<Sweep> sweeps_for_run(const Suite& suite, const Request& flags, RunOptions& options) {
+std::vector<Sweep> sweeps_for_run(const Suite& suite, const Request& flags, const RankChoice& ranks,
+                                  RunOptions& options) {
   const std::vector<Description> all = describe_python(flags, options);
-  const auto is_class = [](const Description& one) { return one.signature.is_class(); };
-  const Description* first_class = first_where(all, is_class);
-  return first_class != nullptr ? sweeps_for_class(suite, flags, *first_class)
-                                : sweeps_for_functions(suite, flags, all);
+  std::vector<Sweep> sweeps = sweeps_for_all(suite, flags, all);
+  if (ranks.counts.empty()) return sweeps;
+  for (const Description& one : all) one.signature.require_ranks(one.implementation.name);
+  for (Sweep& sweep : sweeps) {
+    sweep.layouts = ranks.layouts();
+    for (const Implementation& one : sweep.implementations) {
+      if (one.kind != Implementation::Kind::python) Signature().require_ranks(one.name);
+    }
+  }
+  return sweeps;
 }
 
 }  // namespace muonbench

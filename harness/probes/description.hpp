@@ -40,13 +40,18 @@ struct Description {
 Description describe(Request flags, const std::string& text, Bench& bench, Devices& devices,
                      bool wants_formula = true);
 
+/// For a class whose formula is not judged, which takes only the flags `of_any`.
+void refuse_flags_of_formulas(const Request& flags, const std::vector<std::string_view>& of_any);
+
 /// A class keeps Muon's state in its parameters' type, so either of those options sets the other.
 void tie_state_to_parameters(Request& request);
 
 /// As `sweeps_of`, with what the user's Python says of itself. A function is given only the kernel
 /// that it is. The settings of the first class go to every kernel of the run, so that all compute
-/// the same. The workers that were asked are left in `options`, for the run to use.
-std::vector<Sweep> sweeps_for_run(const Suite& suite, const Request& flags, RunOptions& options);
+/// the same. A class of unknown formula has sweeps of its own. The workers that were asked are left
+/// in `options`, for the run to use.
+std::vector<Sweep> sweeps_for_run(const Suite& suite, const Request& flags, const RankChoice& ranks,
+                                  RunOptions& options);
 
 /// Runs a Muon class at its own defaults as each built-in recipe. The one that it matches, or else
 /// the nearest, goes into `description`, with a note that says how the class differs from it.

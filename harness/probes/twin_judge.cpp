@@ -181,7 +181,8 @@ void TwinJudge::report_trouble(const Twin& twin, const Worker::Trouble& trouble)
           {.verdict = {Status::fail, fmt::format("{}: {}", twin.name, trouble.cause)},
            .script = script_for(twin, "run()"),
            .elements = twin.run.elements(),
-           .steps = twin.run.step_count()});
+           .steps = twin.run.step_count(),
+           .layout = twin.run.layout});
 }
 
 std::string TwinJudge::script_for(const Twin& twin, const std::string& assertion) {
@@ -316,6 +317,7 @@ void TwinJudge::judge(const Twin& given, const Test& test) {
   Finding finding{found.verdict, "", found.trouble && !found.trouble->is_fatal};
   finding.elements = twin.run.elements();
   finding.steps = twin.run.step_count();
+  finding.layout = twin.run.layout;
   if (found.fault) {
     finding.verdict.worsen(Status::fail, fmt::format("{}: {}", twin.name, found.fault->reason));
     finding.script = script_for(twin, found.fault->assertion);

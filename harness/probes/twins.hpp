@@ -1,7 +1,8 @@
 #pragma once
 
 #include "harness/probes/check_summary.hpp"
-#include "harness/probes/training.hpp"
+#include "harness/probes/description.hpp"
+#include "harness/run/training.hpp"
 
 namespace muonbench {
 

@@ -13,11 +13,15 @@
 
 namespace muonbench {
 
+struct RunOptions;
+
 /// Hashes of what a case's row depends on and its id leaves out: the accuracy limits, and the
-/// contents of its input file and of its --impl and --against. Each file is read once.
+/// contents of its input file, of its --impl and --against, and of what those have loaded. Each
+/// file is read once.
 class Fingerprints {
  public:
-  std::string of(const Case& c, const Implementation* against);
+  std::string of(const Case& c, const RunOptions& options,
+                 const std::vector<std::string>& loaded_files);
 
  private:
   const std::string& of_file(const std::filesystem::path& path);
@@ -33,7 +37,8 @@ struct RunOptions {
   bool timing = true;
   bool tune = true;
   bool profile = false;
-  bool judges_method = false;  ///< a right result can still be `useless`
+  bool may_be_resumed = false;  ///< so its rows must say what a user's kernel has loaded
+  bool judges_method = false;   ///< a right result can still be `useless`
   std::optional<std::filesystem::path> save_folder{};
   WorkerOptions worker{};
   /// Those that planning has started, which the first Bench takes over.
@@ -75,7 +80,11 @@ class Bench {
   /// For parts that are stepped together. All arguments must outlive it.
   std::unique_ptr<Subject> subject_for(const std::vector<PlannedPart>& parts, const Input& input,
                                        TimedChecks& checks);
-  std::string fingerprint_of(const Case& c) { return fingerprints_.of(c, options_.against.get()); }
+  std::string fingerprint_of(const Case& c, const std::vector<std::string>& loaded_files) {
+    return fingerprints_.of(c, options_, loaded_files);
+  }
+  /// By the case's kernel and the old one so far. It is empty if that cannot be known of one.
+  std::vector<std::string> files_loaded_for(const Case& c);
   /// The two sides of a paired gate have a process each, even if they are the same file.
   Worker& worker_for(const Implementation& implementation, int ranks = 0);
   Workers take_workers() && { return std::move(workers_); }

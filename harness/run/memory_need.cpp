@@ -148,6 +148,15 @@ std::vector<std::vector<Case>> groups_that_fit(const Case& c, const DeviceInfo& 
   return groups_of(c, static_cast<Index>(std::min(capacity, 1e18)));
 }
 
+MemoryNeed list_need(const Case& c, const DeviceInfo& device) {
+  // Besides parameters and gradients, a guess: two arrays of state, and a temporary one, in fp32.
+  const double each = real(2 * bytes_of(c.element_type())) + 3 * fp32;
+  const double copies = std::max(1, c.layout.replicas());
+  const double all = copies * each * real(c.shape().elements());
+  if (device.is_host) return {all, all};
+  return {all / std::max(1, c.layout.ranks), 0};
+}
+
 MemoryNeed judging_need(const Case& c) {
   const Cost cost = judging_cost(c);
   return {.host_bytes =

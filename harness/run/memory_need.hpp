@@ -7,6 +7,9 @@ namespace muonbench {
 /// An upper estimate of what running and judging these parts together takes. Nothing is allocated.
 MemoryNeed memory_need(const std::vector<Case>& parts, const DeviceInfo& device, bool verify);
 
+/// The same, for one optimizer class over all of a case's tensors.
+MemoryNeed list_need(const Case& c, const DeviceInfo& device);
+
 /// The same, for only judging a result.
 MemoryNeed judging_need(const Case& c);
 

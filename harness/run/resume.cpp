@@ -59,7 +59,8 @@ void check_belongs(const SavedReport& earlier, const RunContext& context,
 // A skip or an error may have been the machine's doing, and another mode may have left work out.
 bool is_finished(const ReportRow& row, const RunOptions& options) {
   if (!row.has_run() || std::ranges::count(row.warnings, interrupted_warning) > 0) return false;
-  const bool lacks_verdict = row.accuracy.source.is_null() && row.status == Status::unverified;
+  const bool lacks_verdict = row.accuracy.source.is_null() && row.status == Status::unverified &&
+                             !is_among(row.warnings, no_formula_warning);
   const bool lacks_time = row.is_sound() && !row.time_ms.median;
   return !(options.verify && lacks_verdict) && !(options.timing && lacks_time) &&
          (!options.save_folder || !row.saved.is_null());
@@ -99,25 +100,25 @@ Resumed resume(const std::vector<fs::path>& files, const fs::path& json, const R
 
   Resumed resumed{.partial_files = earlier->partial_files};
   std::set<std::string> finished;
-  std::map<std::string, std::string> fingerprint;
-  std::set<std::string> of_users_code;
-  for (Fingerprints fingerprints; const Case& c : cases) {
-    fingerprint[c.id] = fingerprints.of(c, options.against.get());
-    if (c.implementation->is_users()) of_users_code.insert(c.id);
-  }
+  std::map<std::string, const Case*> case_of;
+  for (const Case& c : cases) case_of[c.id] = &c;
   std::size_t outdated = 0;
-  for (const ReportRow& row : earlier->report.rows) {
-    if (!is_finished(row, options)) continue;
-    // No fingerprint covers all that a user's kernel loads. To run a finished sweep again is to ask
-    // about today's code, and its old rows would give exit 0 without calling that.
-    if (row.fingerprint != fingerprint.at(row.id))
-      ++outdated;
-    else if (!earlier->report.ending.complete || !of_users_code.contains(row.id))
+  for (Fingerprints fingerprints; const ReportRow& row : earlier->report.rows) {
+    const Case& c = *case_of.at(row.id);
+    // Without these nothing shows that the row is about today's code. A complete report has none.
+    const bool is_users =
+        c.implementation->is_users() || (options.against && options.against->is_users());
+    const bool is_known = !row.loaded_files.empty() && !earlier->report.ending.complete;
+    if (!is_finished(row, options) || (is_users && !is_known)) continue;
+    if (row.fingerprint == fingerprints.of(c, options, row.loaded_files))
       finished.insert(row.id);
+    else
+      ++outdated;
   }
   if (outdated > 0)
-    notify(fmt::format("measuring {} again, since an input file, an --impl or a limit has changed",
-                       counted(outdated, "case")));
+    notify(fmt::format(
+        "measuring {} again, since an input file, an --impl, what it loads or a limit has changed",
+        counted(outdated, "case")));
   if (options.timing) reopen_model_baselines(cases, finished);
   for (ReportRow& row : earlier->report.rows) {
     if (!finished.contains(row.id)) continue;

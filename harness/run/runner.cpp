@@ -54,6 +54,7 @@ void set_time_ratios(std::vector<Result>& race) {
       ours = std::min(ours, summarise(result.samples_ms).median);
   }
   for (Result& result : race) {
+    if (result.verdict.has_warning(left_out_warning)) continue;  // it does less
     if (race.size() > 1 && ours < HUGE_VAL && !result.samples_ms.empty())
       result.time_ratio = summarise(result.samples_ms).median / ours;
   }

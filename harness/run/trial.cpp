@@ -7,6 +7,8 @@
 #include "harness/report/row/row.hpp"
 #include "harness/run/memory_need.hpp"
 #include "harness/run/saved_results.hpp"
+#include "harness/run/tensor_list.hpp"
+#include "harness/subjects/requests.hpp"
 #include "harness/subjects/summed.hpp"
 #include "harness/support/interrupt.hpp"
 #include "harness/support/stopwatch.hpp"
@@ -113,10 +115,21 @@ void Trial::guarded(const Work& work) {
 }
 
 std::unique_ptr<Subject> Trial::make_subject() {
+  if (times_list_) return list_->subject();
   const auto maker_of = [this](const std::vector<PlannedPart>& parts) -> SubjectMaker {
     return [this, &parts] { return bench_->subject_for(parts, loaded_->input(), checks_); };
   };
   return summed_subject(mapped(groups_, maker_of), false);
+}
+
+bool Trial::is_class() const {
+  const Implementation& one = *case_->implementation;
+  if (one.kind != Implementation::Kind::python || !case_->is_optimizer()) return false;
+  Worker& worker = bench_->worker_for(one);
+  const Worker::Answer answer =
+      worker.ask({{{"do", "signature"}, {"settings", python_setting_names()}}});
+  worker.suspend();
+  return answer.fields.contains("optimizer_names");
 }
 
 std::string Trial::split_to_fit() {
@@ -127,16 +140,36 @@ std::string Trial::split_to_fit() {
   if (bench_->options().against)
     free = {free.device_bytes / 2, free.host_bytes / 2};  // both sides are timed at once
   MemoryNeed& need = result_.memory;
-  for (const std::vector<Case>& parts :
-       groups_that_fit(*case_, device.info(), keeps_outputs, free)) {
+  const Case& c = *case_;
+  const bool wants_list = c.needs_list() || c.input->model;
+  const bool has_class = (wants_list || c.settings->is_counted) && is_class();
+  if (c.needs_list() && !has_class) {
+    throw InputError("{} is no optimizer class, so it cannot run {}", c.implementation->name,
+                     c.job.has_formula() ? "on ranks" : "a formula that is unknown");
+  }
+  const MemoryNeed of_list = list_need(c, device.info());
+  if (has_class && (c.needs_list() || why_too_big(of_list, free).empty())) {
+    list_ = std::make_shared<TensorList>(c, *bench_);
+    times_list_ = wants_list;
+    need = of_list;
+  } else if (has_class && c.settings->is_counted) {
+    warn_not_counted(result_.verdict, "one optimizer over all the tensors would not fit in memory");
+  }
+  if (!c.job.has_formula()) return why_too_big(need, free);
+
+  for (std::vector<Case>& parts : groups_that_fit(c, device.info(), keeps_outputs, free)) {
+    // A function is told when it is to be the fallback, and a class cannot be.
+    if (has_class && c.is_matrix_optimizer())
+      std::erase_if(parts, std::not_fn(&Case::is_matrix_optimizer));
+    if (parts.empty()) continue;
     const MemoryNeed one = memory_need(parts, device.info(), keeps_outputs);
     need = {std::max(need.device_bytes, one.device_bytes),
             std::max(need.host_bytes, one.host_bytes)};
     groups_.push_back(mapped(parts, [](const Case& part) { return PlannedPart{part}; }));
     for (const Case& part : parts) result_.parts.push_back({part});
   }
-  result_.groups = groups_.size();
-  if (groups_.size() > 1) {
+  result_.groups = times_list_ ? 1 : groups_.size();
+  if (result_.groups > 1) {
     result_.verdict.warn("timed_in_groups",
                          fmt::format("the model does not fit in memory at once, so it is stepped "
                                      "in {} groups, and their times are summed",
@@ -188,7 +221,7 @@ void Trial::compute_group(const std::vector<PlannedPart>& parts) {
     for (int call = 1; call < c.settings->calls && !c.implementation->is_ours(); ++call)
       subject->compute();
     if (options.verify || options.save_folder) outputs = subject->compute();
-    if (options.profile) subject->profile(c.id);
+    if (options.profile && !times_list_) subject->profile(c.id);
     if (!options.verify && !options.profile && !bench_->times(c)) subject->time_call(Cache::warm);
     result_.communication = subject->communication();
   }
@@ -205,9 +238,44 @@ void Trial::compute_group(const std::vector<PlannedPart>& parts) {
     result_.saved = save_case(*options.save_folder, c, loaded_->input(), outputs.front());
 }
 
+void Trial::try_list() {
+  const Case& c = *case_;
+  Verdict& verdict = result_.verdict;
+  list_->try_steps(verdict);
+  if (bench_->options().profile) list_->subject()->profile(c.id);
+  result_.implementation_version = list_->version();
+  if (!c.needs_list() || verdict.status != Status::pass) return;
+  if (!c.settings->doubt.empty()) {
+    verdict.worsen(Status::unverified, "its formula was not judged, since " + c.settings->doubt +
+                                           "; if it should not, name it with --kernel");
+  } else if (c.job.has_formula()) {
+    verdict.worsen(Status::unverified, "its formula was judged in one process, and not on ranks");
+    verdict.warn(std::string(no_formula_warning), "'muonbench check --ranks' judges it there");
+  } else {
+    verdict.worsen(Status::unverified, "its formula was not judged");
+    verdict.warn(std::string(no_formula_warning),
+                 "it moves the parameters and keeps them finite; 'muonbench check' tests more");
+  }
+}
+
+// Whatever goes wrong here may be the doing of what watches the steps.
+void Trial::count() {
+  const Implementation& one = *case_->implementation;
+  if (one.kind != Implementation::Kind::python || !case_->is_optimizer() ||
+      result_.verdict.has_warning(not_counted_warning))
+    return;
+  try {
+    result_.counts = list_ ? list_->count() : make_subject()->count();
+  } catch (const WrongTimedCall&) {
+    throw;
+  } catch (const std::runtime_error& error) {
+    warn_not_counted(result_.verdict, error.what());
+    bench_->worker_for(one).take_trouble();
+  }
+}
+
 void Trial::compute() {
   const Case& c = *case_;
-  result_.fingerprint = bench_->fingerprint_of(c);
   bench_->get_ready(c);
   bool any_emulated = false;
   for (auto reported = result_.parts.begin(); std::vector<PlannedPart>& parts : groups_) {
@@ -233,10 +301,13 @@ void Trial::compute() {
     }
   }
   result_.tuned = bench_->tunes(c);
-  if (!c.input->model) result_.plan = result_.parts.front().plan;
+  if (times_list_) result_.parts.clear();  // they are not what is timed
+  if (!c.input->model && !result_.parts.empty()) result_.plan = result_.parts.front().plan;
   if (!bench_->options().verify)
     result_.verdict.worsen(Status::unverified, std::string(no_verify_reason));
-  // The time of a wrong result, or of arithmetic on NaN, says nothing.
+  // The cost of a wrong result, or of arithmetic on NaN, says nothing.
+  if (times_list_ && result_.verdict.status <= Status::unverified) try_list();
+  if (c.settings->is_counted && result_.verdict.status <= Status::unverified) count();
   timeable_ = bench_->times(c) && result_.verdict.status <= Status::unverified;
   apply_limits(c.settings->limits, result_.verdict);
 }
@@ -246,6 +317,12 @@ void Trial::check() {
     if (prepare_or_skip()) compute();
   });
   if (old_) old_->check();
+  if (case_->implementation == bench_->options().against || result_.verdict.status > Status::fail)
+    return;
+  guarded([&] {
+    if (bench_->options().may_be_resumed) result_.loaded_files = bench_->files_loaded_for(*case_);
+    result_.fingerprint = bench_->fingerprint_of(*case_, result_.loaded_files);
+  });
 }
 
 void Trial::probe(Subject& subject) {
@@ -269,7 +346,7 @@ void Trial::note_round(Subject& subject, bool is_first) {
   Communication communication = subject.communication();
   append(communication.shares, result_.communication.shares);
   result_.communication = std::move(communication);
-  if (is_first) probe(subject);
+  if (is_first && !times_list_) probe(subject);
 }
 
 void Trial::time_alone() {
@@ -340,7 +417,7 @@ void Trial::keep_times(const std::vector<double>& samples_ms) {
   if (case_->implementation->is_ours()) return;
   Index checked = std::numeric_limits<Index>::max();
   for (const auto& [part, check] : checks_) checked = std::min(checked, check.checked_calls());
-  result_.timed_calls_checked = checked;
+  if (!times_list_) result_.timed_calls_checked = checked;
   if (const std::string doubt = why_too_fast(result_, device); !doubt.empty()) {
     verdict.warn(
         "implausible_time",

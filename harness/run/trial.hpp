@@ -7,6 +7,8 @@
 
 namespace muonbench {
 
+class TensorList;
+
 /// An input and its judge, made when the first case that fits in memory asks for them.
 class LoadedInput {
  public:
@@ -41,11 +43,14 @@ class Trial {
   Result finish() &&;
 
  private:
+  [[nodiscard]] bool is_class() const;
   /// Deals the parts into groups, and says why even those would not fit, or nothing.
   std::string split_to_fit();
   /// Whether the case can run. If not, its status says why.
   [[nodiscard]] bool prepare_or_skip();
   void compute();
+  void try_list();
+  void count();
   void compute_group(const std::vector<PlannedPart>& parts);
   void count_flops(const Subject& subject);
   void probe(Subject& subject);
@@ -61,6 +66,10 @@ class Trial {
   Bench* bench_;
   LoadedInput* loaded_;
   std::vector<std::vector<PlannedPart>> groups_;
+  /// A class is counted as this. On a model, on ranks or without a formula it is timed as this too,
+  /// and the groups are only verified.
+  std::shared_ptr<TensorList> list_;
+  bool times_list_ = false;
   Result result_;
   Sampler sampler_;
   TimedChecks checks_;

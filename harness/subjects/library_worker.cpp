@@ -3,6 +3,7 @@
 #include <cstdio>
 
 #include <cblas.h>
+#include <link.h>
 #include <malloc.h>
 #include <omp.h>
 #include <sched.h>
@@ -186,6 +187,20 @@ class Player {
   std::vector<float> varied_;
 };
 
+// Those of this process that are not the system's.
+std::vector<std::string> loaded_libraries() {
+  std::vector<std::string> files;
+  const auto add = [](dl_phdr_info* library, std::size_t /*size*/, void* list) {
+    const std::string_view file = library->dlpi_name;
+    if (file.find('/') != std::string_view::npos && !file.starts_with("/lib") &&
+        !file.starts_with("/usr/lib"))
+      static_cast<std::vector<std::string>*>(list)->emplace_back(file);
+    return 0;
+  };
+  dl_iterate_phdr(add, &files);
+  return files;
+}
+
 class Session {
  public:
   explicit Session(const std::filesystem::path& path) : library_(path) {}
@@ -196,6 +211,7 @@ class Session {
       input_ = std::make_shared<std::vector<std::vector<float>>>(std::move(event.arrays));
       return {};
     }
+    if (what == "loaded") return {{{"files", loaded_libraries()}}};
     if (what == "prepare") {
       players_.try_emplace(++last_number_, library_, devices_, event.fields, input_);
       return {{{"case", last_number_}}};

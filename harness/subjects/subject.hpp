@@ -5,6 +5,7 @@
 #include <boost/core/noncopyable.hpp>
 
 #include "harness/judge/verdict.hpp"
+#include "harness/subjects/counts.hpp"
 #include "harness/sweep/settings.hpp"
 #include "kernels/newton_schulz/newton_schulz.hpp"
 
@@ -43,6 +44,8 @@ class Subject : boost::noncopyable {
   virtual double time_burst(int calls) = 0;
   /// The seconds of each part, timed alone.
   virtual std::vector<double> time_parts() { return {time_call(Cache::cold)}; }
+  /// Of an optimizer in Python, over steps of their own that are not timed.
+  virtual Counts count() { return {}; }
   /// One call inside a range that a profiler shows by name.
   virtual void profile(const std::string& name) = 0;
   /// Its parameters, gradients and state on the device, where this process holds them all at once.

@@ -16,6 +16,20 @@ class SummedSubject final : public Subject {
   double time_call(Cache cache) override { return sum(&Subject::time_call, cache); }
   double time_undisturbed(Cache cache) override { return sum(&Subject::time_undisturbed, cache); }
   double time_burst(int calls) override { return sum(&Subject::time_burst, calls); }
+  // Each part keeps its state all the time, and its temporary arrays only during its own step.
+  Counts count() override {
+    Counts all;
+    Index temporary = 0;
+    for_each([&](Subject& subject) {
+      const Counts part = subject.count();
+      for (const auto& [name, count] : count_names) {
+        if (part.*count) all.*count = (all.*count).value_or(0) + *(part.*count);
+      }
+      temporary = std::max(temporary, part.peak_bytes.value_or(0) - part.state_bytes.value_or(0));
+    });
+    if (all.peak_bytes) all.peak_bytes = all.state_bytes.value_or(0) + temporary;
+    return all;
+  }
   void profile(const std::string& name) override {
     for_each([&](Subject& subject) { subject.profile(name); });
   }

@@ -37,9 +37,11 @@
 //              on a GPU and if it is not "timed", the wait for all streams after the call
 //   result     gives the whole result of the last call
 //   yardstick  gives the seconds of a read of a library's arrays
+//   loaded     gives the "files" of the code that the kernel has loaded, if they can be known
 //   burst, profile, release
 //
-// harness/probes/training.hpp has the events for an optimizer class with many tensors.
+// harness/run/training.hpp has the events for an optimizer class with many tensors, and
+// meter.hpp those that count what a step costs.
 //
 // A Python worker can be several ranks under torch.distributed. All of them play each event before
 // any gets the next. The answer is rank 0's, with every rank's fields as its "ranks". If the event

@@ -4,6 +4,7 @@
 
 #include <sched.h>
 
+#include "harness/subjects/meter.hpp"
 #include "harness/subjects/requests.hpp"
 
 namespace muonbench {
@@ -29,7 +30,8 @@ class WorkerSubject final : public Subject {
         allows_overwrite_(c.settings->allows_overwrite),
         is_guarded_(c.settings->is_guarded &&
                     c.implementation->kind == Implementation::Kind::python),
-        elements_(c.shape().elements()) {
+        elements_(c.shape().elements()),
+        steps_to_count_(steps_to_count(c)) {
     json request = is_library_ ? library_case(c) : python_case(c, device.info());
     request["do"] = "prepare";
     worker.hold(input);
@@ -88,6 +90,22 @@ class WorkerSubject final : public Subject {
   }
   double time_burst(int calls) override {
     return repeat("burst", {{"calls", calls}}).at("seconds");
+  }
+  Counts count() override {
+    const auto measure = [&](const char* what) {
+      Worker::Scenario scenario{{start_event(check_->kept_positions())}};
+      scenario.events.push_back({{{"do", "meter"}, {"case", number_}, {"what", what}}});
+      for (int step = 0; step < steps_to_count_; ++step) {
+        const std::size_t source = 1 + step % check_->calls_in_a_pass();
+        scenario.events.push_back({{{"do", "measure"}, {"source", source}}});
+      }
+      scenario.events.push_back({{{"do", "meter"}}});
+      const std::vector<Worker::Answer> answers = worker_->play(scenario);
+      worker_->suspend();
+      return std::vector(answers.begin() + 2, answers.end() - 1);
+    };
+    next_call_ = 0;
+    return counts_from(measure, device_->info());
   }
   void profile(const std::string& name) override { repeat("profile", {{"name", name}}); }
   [[nodiscard]] std::string version() const override { return version_; }
@@ -209,6 +227,7 @@ class WorkerSubject final : public Subject {
   bool allows_overwrite_;
   bool is_guarded_;
   Index elements_;
+  int steps_to_count_;
   std::string version_;
   int number_ = 0;  ///< by which the worker knows the case
   std::shared_ptr<const TimedCheck::Pass> pass_;

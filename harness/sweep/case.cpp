@@ -42,6 +42,10 @@ std::string id_of(const Case& c, bool include_implementation) {
     keys["ranks"] = std::to_string(c.partition.ranks);
     if (c.partition.dim != 0) keys["partition_dim"] = std::to_string(c.partition.dim);
   }
+  if (c.layout.ranks > 0) {
+    keys["ranks"] = std::to_string(c.layout.ranks);
+    keys["placement"] = c.layout.placement_name();
+  }
   if (include_implementation && !c.implementation->is_ours())
     keys["impl"] = percent_encoded(c.implementation->name);
   for (const auto& [key, value] : keys) parts.push_back(fmt::format("{}={}", key, value));
@@ -56,6 +60,11 @@ Job job_named(std::string_view kernel) {
   std::vector<std::string> names = names_in(optimizers());
   names.emplace(names.begin(), newton_schulz_name);
   reject_name("kernel", kernel, names);
+}
+
+Job unknown_job() {
+  static const OptimizerDescriptor unknown{.name = unknown_name};
+  return {{&unknown}};
 }
 
 std::string Case::describe() const { return id_of(*this, true); }

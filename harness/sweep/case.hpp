@@ -21,6 +21,7 @@ struct Case {
   Precision dtype = Precision::fp32;
   std::shared_ptr<const Settings> settings;
   Partition partition{};
+  RankLayout layout{};  ///< of an optimizer class
 
   [[nodiscard]] bool orthogonalises() const { return job.orthogonalises(); }
   [[nodiscard]] bool is_optimizer() const { return job.is_optimizer(); }
@@ -69,6 +70,8 @@ struct Case {
   [[nodiscard]] Index muon_elements() const;
   [[nodiscard]] bool is_model_baseline() const { return input->model && kernel_name() == "adamw"; }
   [[nodiscard]] bool is_parallel() const { return partition.mode != Parallel::none; }
+  /// Whether only a class can run it, as one optimizer over a list of tensors.
+  [[nodiscard]] bool needs_list() const { return !job.has_formula() || layout.ranks > 0; }
   /// An element-wise part is one row, and is split along it.
   [[nodiscard]] Partition own_partition() const {
     return {partition.mode, orthogonalises() ? partition.dim : 1, partition.ranks};

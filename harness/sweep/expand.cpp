@@ -84,8 +84,10 @@ class Expansion {
                [](Case& c, Norm norm) { c.recurrence().normalisation.norm = norm; });
     multiply(cases, sweep.devices, [](Case& c, const DeviceChoice& device) { c.device = device; });
     multiply(cases, sweep.dtypes, [&](Case& c, Precision dtype) {
-      c.dtype = !matrix && (dtype == Precision::tf32 || c.input->model) ? Precision::fp32 : dtype;
+      const bool is_fp32 = dtype == Precision::tf32 || (c.input->model && c.job.has_formula());
+      c.dtype = !matrix && is_fp32 ? Precision::fp32 : dtype;
     });
+    multiply(cases, sweep.layouts, [](Case& c, const RankLayout& layout) { c.layout = layout; });
     if (matrix) {
       multiply(cases, sweep.coefficient_sets, [](Case& c, const auto& set) {
         NewtonSchulzJob& job = c.recurrence();

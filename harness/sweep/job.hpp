@@ -9,6 +9,7 @@
 namespace muonbench {
 
 inline constexpr std::string_view newton_schulz_name = "newton_schulz";
+inline constexpr std::string_view unknown_name = "unknown";
 
 struct NewtonSchulzJob {
   std::shared_ptr<const CoefficientSet> coeffs{};
@@ -53,6 +54,7 @@ struct Job : OptimizerChoice {
   [[nodiscard]] std::string_view name() const {
     return is_optimizer() ? optimizer->name : newton_schulz_name;
   }
+  [[nodiscard]] bool has_formula() const { return name() != unknown_name; }
   /// Whether it steps parameters along a trajectory of gradients.
   [[nodiscard]] bool is_optimizer() const { return optimizer != nullptr; }
   [[nodiscard]] bool is_matrix_optimizer() const {
@@ -69,5 +71,7 @@ struct Job : OptimizerChoice {
 
 /// A kernel's job at its defaults, by its name in --kernel.
 Job job_named(std::string_view kernel);
+/// Whatever an optimizer class computes at its own settings. No flag names it.
+Job unknown_job();
 
 }  // namespace muonbench

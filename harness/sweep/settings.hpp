@@ -59,10 +59,12 @@ struct Settings {
   bool diagnoses = true;  ///< looks for the method that a wrong Muon step came from, which is slow
   int calls = 1;          ///< on the same input, of which the last is judged
   bool allows_overwrite = false;
+  bool is_counted = false;  ///< if it is a user's optimizer in Python; see Counts
   bool is_guarded = false;  ///< a Python kernel's arrays lie between guards
   bool is_eager = false;    ///< a Python kernel runs without torch.compile
   std::vector<Index>
       filter_window;        ///< if a Python kernel gets its matrix as a convolution's filter
+  std::string doubt;        ///< why a class is not taken for the optimizer that its name mentions
   std::string probe;        ///< of `check`, that the sweep belongs to
   std::string run_command;  ///< that repeats it
 

@@ -10,6 +10,7 @@
 #include "harness/sweep/axis_values.hpp"
 #include "harness/sweep/implementation.hpp"
 #include "harness/sweep/job.hpp"
+#include "harness/sweep/rank_layout.hpp"
 #include "harness/sweep/settings.hpp"
 #include "kernels/support/spec_names.hpp"
 
@@ -41,6 +42,7 @@ struct Sweep {
   std::vector<Model> models;
   std::vector<Parallel> parallel_modes;
   std::vector<int> partition_dims;
+  std::vector<RankLayout> layouts{RankLayout{}};
   /// Its shapes were written for element-wise kernels, so a single size is no square's side.
   bool has_lengths = false;
   int ranks = 1;  ///< that its parallel cases run on

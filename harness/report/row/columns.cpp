@@ -51,7 +51,10 @@ Maybe rate(const Result& r, const Maybe& amount, double unit) {
   return *amount / (summarise(r.samples_ms).median / 1e3) / unit;
 }
 Maybe tflops(const Result& r) { return rate(r, r.flops, 1e12); }
-Maybe gbps(const Result& r) { return rate(r, r.workload.bytes, 1e9); }
+// What an unknown formula has to read and write is unknown too.
+Maybe gbps(const Result& r) {
+  return r.c.job.has_formula() ? rate(r, r.workload.bytes, 1e9) : Maybe();
+}
 Json ceiling_share(const Result& r) {
   const Maybe achieved = matrix(r) ? tflops(r) : gbps(r);
   return achieved && r.ceiling ? json(*achieved / *r.ceiling / r.c.partition.ranks) : Json();
@@ -149,6 +152,7 @@ Json routing_of(const Result& result) {
 #define VALUE(expression) [](const Result& r) -> Json { return expression; }
 #define IF_MATRIX(expression) VALUE(matrix(r) ? Json(expression) : Json())
 #define ACCURACY(measure) {"accuracy", #measure, VALUE(json(r.verdict.accuracy.measure))}
+#define COUNT(name) {"counts", #name, VALUE(r.counts.name ? Json(*r.counts.name) : Json())}
 #define TIMES(group, member) \
   {group, "median", VALUE(statistic(r.member, &Summary::median))}, \
   {group, "min", VALUE(statistic(r.member, &Summary::min))}, \
@@ -202,7 +206,7 @@ const auto table = std::to_array<Column>({
   {"", "groups", VALUE(model(r) && r.groups > 0 ? Json(r.groups) : Json())},
   {"", "breakdown", VALUE(breakdown_of(r))},
   {"", "routing", VALUE(routing_of(r))},
-  {"", "ranks", VALUE(r.c.partition.ranks)},
+  {"", "ranks", VALUE(std::max(r.c.partition.ranks, r.c.layout.ranks))},
   {"", "parallel", VALUE(name_of(parallel_names, r.c.partition.mode))},
   {"", "partition_dim", VALUE(r.c.is_parallel() ? Json(r.c.partition.dim) : Json())},
   {"", "rank", VALUE(r.rank ? Json(*r.rank) : Json())},
@@ -246,6 +250,9 @@ const auto table = std::to_array<Column>({
   {"response", "weight_decay", VALUE(json(r.verdict.response.weight_decay))},
   {"", "candidates", VALUE(candidates(r))},
   {"", "settings", VALUE(json_object<Json>(changed_settings(r.c)))},
+  COUNT(state_bytes), COUNT(peak_bytes), COUNT(launches), COUNT(collectives), COUNT(bytes_sent),
+  {"", "placement", VALUE(r.c.layout.ranks > 0 ? Json(r.c.layout.placement_name()) : Json())},
+  {"", "loaded_files", VALUE(r.loaded_files.empty() ? Json() : Json(r.loaded_files))},
 });
 // clang-format on
 

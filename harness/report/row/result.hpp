@@ -51,6 +51,8 @@ struct Result {
   std::optional<int> rank{};  ///< that it was dealt to
   Sensors sensors{};
   SavedFiles saved{};
+  Counts counts{};
+  std::vector<std::string> loaded_files{};  ///< by a user's kernel, which the fingerprint covers
   std::string fingerprint{};
   std::optional<Index> timed_calls_checked{};  ///< of another's kernel
   std::shared_ptr<const Result> against{};     ///< the other side of a paired gate

@@ -17,7 +17,8 @@ namespace {
   }
 
 FIELDS(Comparison, verdict, ratio, low, high, raw_ratio, yardstick_ratio, baseline_ms, measurements,
-       problem, detail, time_skipped, accuracy_skipped)
+       problem, detail, time_skipped, accuracy_skipped, counts_compared)
+FIELDS(Counts, state_bytes, peak_bytes, launches, collectives, bytes_sent)
 FIELDS(ReportRow::Times, median, samples)
 FIELDS(ReportRow::Accuracy, orthogonality_error, polar_error, arithmetic_error, error_ratio)
 FIELDS(ReportRow::Plan, tuned)
@@ -29,7 +30,7 @@ FIELDS(ReportRow, id, kernel, impl, device, machine, model, recipe, dtype, coeff
        muon_elements, emulated, status, reason, looks_like, warnings, advice, accuracy, time_ms,
        yardstick_ms, time_ratio, adamw_ratio, tflops, gbps, state_bytes, compute_ms,
        communication_ms, bytes_sent, mpi_buffers, fingerprint, plan, breakdown, routing, memory,
-       saved, against, comparison)
+       saved, against, comparison, impl_version, probe, counts, loaded_files)
 FIELDS(ReportedDevice, kind, model, processors, cache_bytes)
 FIELDS(RunContext::Baseline, file, commit, date, devices, threshold, floor_ms)
 FIELDS(RunContext, version, commit, date, command, devices, threads, libraries, environment,

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "harness/judge/verdict.hpp"
+#include "harness/subjects/counts.hpp"
 
 // A report is a context, a row for each case, and an ending. Each has typed members for the fields
 // that the program reads back, and keeps all its fields in `source`, so that a report of another
@@ -31,6 +32,7 @@ enum class Problem : std::uint8_t {
   error,
   missing,
   slower,
+  costlier,
   unclear,
   unverified
 };
@@ -40,6 +42,7 @@ inline constexpr auto problem_names =
                                    {"error", Problem::error},
                                    {"missing", Problem::missing},
                                    {"slower", Problem::slower},
+                                   {"costlier", Problem::costlier},
                                    {"unclear", Problem::unclear},
                                    {"unverified", Problem::unverified}});
 
@@ -49,6 +52,12 @@ inline constexpr std::string_view no_verify_reason = "not verified, as asked";
 
 /// The warning on a row whose timing was cut short.
 inline constexpr std::string_view interrupted_warning = "interrupted";
+/// On a row that is `unverified` only since its formula is not one that a run could judge.
+inline constexpr std::string_view no_formula_warning = "formula_not_judged";
+/// On the row of a class that takes only a model's matrices.
+inline constexpr std::string_view left_out_warning = "tensors_left_out";
+/// On a row that should have counts, and has none.
+inline constexpr std::string_view not_counted_warning = "not_counted";
 
 /// One row against the baseline's.
 struct Comparison {
@@ -59,6 +68,7 @@ struct Comparison {
   std::string detail;
   bool time_skipped = false;      ///< a side has no time, though the case ran
   bool accuracy_skipped = false;  ///< likewise
+  bool counts_compared = false;
   bool operator==(const Comparison&) const = default;
 };
 
@@ -92,8 +102,8 @@ struct ReportRow {
     bool operator==(const Memory&) const = default;
   };
 
-  std::string id, kernel, impl, device, machine, model, recipe, dtype, coeffs, variant, normalize,
-      input, tensor;
+  std::string id, kernel, impl, impl_version, device, machine, model, recipe, dtype, coeffs,
+      variant, normalize, input, tensor, probe;
   std::vector<Index> shape;
   std::optional<Index> batch, steps, ranks, timed_calls_checked;
   Index elements = 0, muon_elements = 0;
@@ -107,7 +117,9 @@ struct ReportRow {
   Times time_ms, yardstick_ms;
   Figure time_ratio, adamw_ratio, tflops, gbps, state_bytes, compute_ms, communication_ms,
       bytes_sent;
+  Counts counts;
   std::string mpi_buffers, fingerprint;
+  std::vector<std::string> loaded_files;
   Plan plan;
   std::vector<Tensors> breakdown, routing;
   Memory memory;

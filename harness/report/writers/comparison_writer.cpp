@@ -47,7 +47,7 @@ void write_comparison(const Digest& digest, std::ostream& out, bool colour) {
     if (!row->comparison.detail.empty())
       out << std::string(width + 1, ' ') << printable(row->comparison.detail) << '\n';
   }
-  const char* passed = digest.threshold() ? "Gate passed" : "Other hardware";
+  const char* passed = digest.is_gate() ? "Gate passed" : "Other hardware";
   out << '\n'
       << painted(digest.passed() ? passed : "Gate failed", digest.passed() ? "1;32" : "1;31",
                  colour)

@@ -26,9 +26,9 @@ std::vector<Column> columns_for(const RunContext& context) {
   std::vector<Column> all(columns().begin(), columns().end());
   if (!context.machines.is_null()) all.push_back({"", "machine"});
   if (context.baseline) {
-    for (const char* name :
-         {"verdict", "ratio", "low", "high", "raw_ratio", "yardstick_ratio", "baseline_ms",
-          "measurements", "problem", "detail", "time_skipped", "accuracy_skipped"})
+    for (const char* name : {"verdict", "ratio", "low", "high", "raw_ratio", "yardstick_ratio",
+                             "baseline_ms", "measurements", "problem", "detail", "time_skipped",
+                             "accuracy_skipped", "counts_compared"})
       all.push_back({"comparison", name});
   }
   return all;

@@ -63,6 +63,12 @@ std::string not_compared(const std::vector<ReportRow>& rows) {
   return parts.empty() ? "" : "; not compared: " + join(parts, " and ");
 }
 
+std::string counts_compared(const std::vector<ReportRow>& rows) {
+  const auto count =
+      std::ranges::count_if(rows, &Comparison::counts_compared, &ReportRow::comparison);
+  return count == 0 ? "" : fmt::format("; the counts of {} were compared", counted(count, "case"));
+}
+
 std::string already_wrong(const std::vector<ReportRow>& rows) {
   const auto count = std::ranges::count_if(rows, &ReportRow::is_wrong);
   if (count == 0) return "";
@@ -116,15 +122,17 @@ std::string Digest::comparison_line() const {
   for (const ReportRow* row : worst_first()) {
     outcomes.push_back(outcome_of(*row));
     if (outcomes.back().empty())
-      outcomes.back() = row->comparison.ratio ? "compared" : "without a ratio";
+      outcomes.back() =
+          row->comparison.ratio || row->comparison.counts_compared ? "compared" : "without a ratio";
   }
   const RunContext::Baseline baseline = context.baseline.value_or(RunContext::Baseline{});
-  return fmt::format("{}, {}{}{}{}{}", tally(outcomes),
+  return fmt::format("{}, {}{}{}{}{}{}", tally(outcomes),
                      baseline.threshold
                          ? fmt::format("at a threshold of {:.3g}%", 100 * *baseline.threshold)
                          : "against " + hardware_text(baseline.devices),
                      ending.complete ? "" : "; the report is incomplete", blind_spot(rows),
-                     passed() && baseline.threshold ? already_wrong(rows) : "", not_compared(rows));
+                     passed() && baseline.threshold ? already_wrong(rows) : "",
+                     counts_compared(rows), not_compared(rows));
 }
 
 std::vector<const ReportRow*> Digest::worst_first() const {

@@ -25,6 +25,11 @@ struct Digest {
   [[nodiscard]] Figure threshold() const {
     return context.baseline ? context.baseline->threshold : Figure();
   }
+  /// Whether it gave any verdict, and not just ratios to other hardware.
+  [[nodiscard]] bool is_gate() const {
+    return threshold() ||
+           std::ranges::any_of(rows, &Comparison::counts_compared, &ReportRow::comparison);
+  }
   [[nodiscard]] std::string build() const;
   /// Such as "12 cases: 11 pass, 1 fail".
   [[nodiscard]] std::string status_line() const;

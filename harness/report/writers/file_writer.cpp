@@ -178,7 +178,12 @@ class AtomicWriter final : public ReportWriter {
         std::string line;
         std::getline(lines, line);
         writer->begin(record_from<RunContext>(Json::parse(line).at("context")));
-        while (std::getline(lines, line)) writer->add(record_from<ReportRow>(Json::parse(line)));
+        while (std::getline(lines, line)) {
+          Json row = Json::parse(line);
+          // Only --resume needs these paths, and a finished report may be given to others.
+          if (ending.complete && row.contains("loaded_files")) row["loaded_files"] = nullptr;
+          writer->add(record_from<ReportRow>(row));
+        }
         writer->finish(ending);
       });
     } catch (const std::exception& error) {

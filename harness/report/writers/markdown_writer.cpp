@@ -76,7 +76,7 @@ bool needs_a_look(const ReportRow& row) {
 
 std::string head(const Digest& digest) {
   if (!digest.context.baseline) return "### muonbench: " + prose(digest.status_line()) + "\n\n";
-  const char* passed = digest.threshold() ? "the gate passed" : "ratios to other hardware";
+  const char* passed = digest.is_gate() ? "the gate passed" : "ratios to other hardware";
   return fmt::format("### muonbench: {}\n\n{}.\n\n", digest.passed() ? passed : "the gate failed",
                      prose(digest.comparison_line()));
 }

@@ -55,10 +55,23 @@ std::string heading(const ReportRow& row) {
 std::string model_summary(const ReportRow& row) {
   std::string text = fmt::format("{} parameters", row.elements);
   if (row.muon_elements > 0) text += fmt::format(", {} of them Muon's", row.muon_elements);
-  if (row.state_bytes) text += "; " + bytes_text(*row.state_bytes) + " of state";
+  if (row.state_bytes && !row.counts.state_bytes)
+    text += "; " + bytes_text(*row.state_bytes) + " of state";
   if (row.adamw_ratio && row.kernel != "adamw")
     text += "; " + figure_text(row.adamw_ratio) + " times AdamW's step";
   return wrapped(text, 6);
+}
+
+std::string counts_text(const Counts& counts) {
+  std::vector<std::string> parts;
+  const auto bytes = [](Index count) { return bytes_text(static_cast<double>(count)); };
+  if (counts.state_bytes) parts.push_back(bytes(*counts.state_bytes) + " of state");
+  if (counts.peak_bytes) parts.push_back("a peak of " + bytes(*counts.peak_bytes));
+  if (counts.launches) parts.push_back(counted(*counts.launches, "launch", "launches"));
+  if (counts.collectives > 0)
+    parts.push_back(counted(counts.collectives.value_or(0), "collective"));
+  if (counts.bytes_sent > 0) parts.push_back(bytes(counts.bytes_sent.value_or(0)) + " sent");
+  return join(parts, ", ");
 }
 
 std::string breakdown_lines(const ReportRow& row) {
@@ -272,6 +285,7 @@ class TableWriter final : public ReportWriter {
   void write_details(const ReportRow& row) {
     if (!row.model.empty()) *out_ << model_summary(row);
     if (row.breakdown.size() > 1) *out_ << breakdown_lines(row);
+    if (const std::string counts = counts_text(row.counts); !counts.empty()) remark(counts);
     if (row.bytes_sent) {
       remark(fmt::format("{} ms of compute and {} ms of communication; {} sent, from {} buffers",
                          figure_text(row.compute_ms), figure_text(row.communication_ms),

@@ -124,3 +124,19 @@ def test_another_run_is_refused_and_left_whole():
     assert Path("r.json").read_text() == before
     Path("r.json").write_text(before.replace('"commit":"', '"commit":"other'))
     assert_refused(muonbench(f"{SMALL} --resume"), "measured by muonbench other")
+
+
+def test_a_users_cases_are_kept_only_while_what_they_loaded_is_the_same():
+    Path("k.py").write_text("def f(g):\n    import inner\n    return inner.f(g)")
+    Path("inner.py").write_text("def f(g): return g.copy()")
+    words = f"--steps 0 --normalize none --impl k.py:f --python {sys.executable} --json r.json"
+    assert stop_midway(words, "r.json.partial", signal.SIGINT) == 130
+    stopped = Path("r.json").read_text()
+    outcome = muonbench(f"{SWEEP} {words} --resume")
+    assert outcome.code == 0 and ": 0 of 60" not in outcome.err
+    assert "inner.py" not in Path("r.json").read_text()
+
+    Path("r.json").write_text(stopped)
+    Path("inner.py").write_text("def f(g): return -g if g.shape == (2, 2) else g.copy()")
+    outcome = muonbench(f"{SWEEP} {words} --resume")
+    assert outcome.code == 1 and ": 0 of 60" in outcome.err

@@ -89,3 +89,11 @@ def test_part_of_a_setting_that_does_nothing_is_named(words, note):
 def test_a_suites_length_is_not_made_a_square():
     cases = check("--suite ci --kernel ns --dry-run").cases
     assert cases and max(case["elements"] for case in cases) < 1 << 26
+
+
+@pytest.mark.parametrize("flag", ["--python python3", "--impl-timeout 5"])
+def test_a_flag_for_an_impl_needs_one(flag):
+    for command in ("run --shape 4", "check --kernel sgd"):
+        assert_refused(muonbench(f"{command} {flag}"), "needs an --impl")
+    outcome = check(f"--shape 4 --impl builtin {flag}")
+    assert outcome.code == 0 and f"{flag.split()[0]} was ignored" in outcome.err

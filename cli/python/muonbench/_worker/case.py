@@ -40,6 +40,13 @@ class Clocks:
         waits = getrusage(resource.RUSAGE_THREAD).ru_nvcsw
         return waits, thread_time(), process_time() / self.threads
 
+    def time(self, seconds_of_call: Callable[[], float]) -> Answer:
+        before = self.usage()
+        seconds = seconds_of_call()
+        waits, *busy = (now - then for now, then in zip(self.usage(), before))
+        is_known = waits == 0 and before[0] > 0
+        return {"seconds": seconds} | ({"busy_seconds": max(busy)} if is_known else {})
+
 
 def wanted_arguments(function: Callable[..., Any], offered: dict[str, Any]) -> dict[str, Any]:
     """Those that the function names, or all of them if it takes **kwargs."""
@@ -219,13 +226,13 @@ class Case:
         return {"fault": fault} if fault else {}
 
     def time_call(self) -> Answer:
-        before = self.clocks.usage()
-        self.clocks.mark()
-        seconds = self.library.seconds_of(self.call)
-        self.clocks.mark()
-        waits, *busy = (now - then for now, then in zip(self.clocks.usage(), before))
-        is_known = waits == 0 and before[0] > 0
-        return {"seconds": seconds} | ({"busy_seconds": max(busy)} if is_known else {})
+        def between_marks() -> float:
+            self.clocks.mark()
+            seconds = self.library.seconds_of(self.call)
+            self.clocks.mark()
+            return seconds
+
+        return self.clocks.time(between_marks)
 
     def time_wait(self) -> Answer:
         """Marks how long the GPU stays busy, on any stream, after a call has returned."""

@@ -1,11 +1,13 @@
-"""Keeps the old side of a paired gate from importing the new side's code.
+"""Where a kernel's code comes from, so that no verdict is about other code than was meant.
 
-Both sides would then run the same code, and the gate would pass whatever had changed.
+A resumed run must notice a changed module. And if the old side of a paired gate imported the new
+side's code, the gate would pass whatever had changed.
 """
 
 from __future__ import annotations
 
 import os
+import re
 import sys
 import sysconfig
 from collections.abc import Sequence
@@ -25,6 +27,27 @@ def is_installed(file: Path) -> bool:
     return not {"site-packages", "dist-packages"}.isdisjoint(file.parts) or any(
         file.is_relative_to(folder) for folder in LIBRARIES
     )
+
+
+def loaded_files() -> list[str]:
+    """The modules and libraries of this process that are not the system's or our own.
+
+    A folder of installed packages stands for its files, since any installation changes it.
+    """
+    modules = [(name, getattr(m, "__dict__", {})) for name, m in [*sys.modules.items()]]
+    names = [own.get("__file__") for name, own in modules if not name.startswith("_")]
+    maps = Path("/proc/self/maps").read_text(errors="surrogateescape")
+    names += re.findall(r" (/.*\.so[.\d]*)$", maps, re.MULTILINE)
+    prefixes = (sys.prefix, sys.base_prefix, "/usr", "/")
+    system = [Path(prefix, folder) for prefix in prefixes for folder in ("lib", "lib64")]
+    ignored = [*system, *LIBRARIES, Path(os.environ.get("TORCHINDUCTOR_CACHE_DIR", "/lib"))]
+    files = set()
+    for name in {name for name in names if isinstance(name, str)}:
+        if installed := re.match(r".*/(site|dist)-packages(?=/)", name):
+            files.add(installed[0])
+        elif not any(map(Path(name).is_relative_to, ignored)) and Path(name).is_file():
+            files.add(name)
+    return sorted(files)
 
 
 def folder_of(source: str) -> Path | None:

@@ -6,7 +6,7 @@ import inspect
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
@@ -204,6 +204,17 @@ class OptaxFactory(LibraryOptimizer):
         super().__init__(factory, fixed)
         self.compiled: dict[str, Step] = {}
 
+    def list_step(self, arguments: dict[str, Any]) -> Any:
+        """Gives a list's new parameters and state, in the memory of the old ones."""
+        jax, optax = import_module("jax"), import_module("optax")
+        transformation = self.factory(**arguments)
+
+        def step(params: Any, grads: Any, state: Any) -> Any:
+            updates, state = transformation.update(grads, state, params)
+            return optax.apply_updates(params, updates), state
+
+        return self.compiled.setdefault(repr(arguments), jax.jit(step, donate_argnums=(0, 2)))
+
     def stepper(self, arguments: dict[str, Any], is_muon: bool, is_batch: bool) -> Step:
         key = repr((arguments, is_muon, is_batch))
         if key not in self.compiled:
@@ -212,21 +223,29 @@ class OptaxFactory(LibraryOptimizer):
 
     def compile(self, arguments: dict[str, Any], is_muon: bool, is_batch: bool) -> Step:
         jax, optax = import_module("jax"), import_module("optax")
-        transformation = self.factory(**arguments)
+
+        @cache
+        def transformation() -> Any:
+            """Made in the first step, as a class is, so that an exception is the optimizer's."""
+            try:
+                return self.factory(**arguments)
+            except ValueError as error:
+                raise NotImplementedError(f"it refuses this case: {error}") from error
 
         def tree(array: Any) -> list[Any]:
             return list(array) if is_batch else [array]
 
         def update(p: Any, g: Any, moments: Any) -> tuple[Any, Any]:
-            updates, moments = transformation.update(tree(g), moments, tree(p))
+            updates, moments = transformation().update(tree(g), moments, tree(p))
             new = optax.apply_updates(tree(p), updates)
             return jax.numpy.stack(new) if is_batch else new[0], moments
 
-        init, jitted = jax.jit(lambda p: transformation.init(tree(p))), jax.jit(update)
+        init, jitted = jax.jit(lambda p: transformation().init(tree(p))), jax.jit(update)
 
         def step(p: Any, g: Any, state: State) -> Any:
             if is_muon and p.ndim > 2 + is_batch:
                 raise NotImplementedError("optax's Muon takes a filter only with dimension numbers")
+            transformation()  # outside jit, which would trace the arrays that it keeps
             p, state["moments"] = jitted(p, g, state["moments"] if state else init(p))
             return p
 

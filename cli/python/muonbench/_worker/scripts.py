@@ -1,7 +1,7 @@
 """Writes the events of a training scenario as lines of plain PyTorch or JAX.
 
 training.py runs those lines, and reproducer.py makes a failure's script of them, so that script is
-the very code that failed. harness/probes/training.hpp describes the events.
+the very code that failed. harness/run/training.hpp describes the events.
 """
 
 from __future__ import annotations

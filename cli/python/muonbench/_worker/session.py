@@ -12,8 +12,10 @@ import numpy as np
 
 from .arrays import Arrays, Floats, array_library
 from .case import Case, Clocks, Inputs
+from .checkouts import loaded_files
 from .interpreter import INTERPRETER
 from .loading import argument_values
+from .meters import FunctionMeter, OptaxMeter, TorchMeter
 from .optimizers import library_optimizer, named_parameters, takes_any_keyword
 from .server import Answer, BadInputError
 from .training import EVENTS, Training, join_group_of_one
@@ -47,8 +49,12 @@ class Session:
         self.held: list[Floats] = []
         self.cases: dict[int, Case] = {}
         self.numbers = count()
+        self.device = "cpu"  # the last that was opened
         self.has_used_gpu = False
         self.is_eager = False
+        self.is_users_process = undo is not None
+        self.open_meter: Any = ExitStack()
+        self.undo.callback(lambda: self.open_meter.close())
 
     @property
     def can_go_on(self) -> bool:
@@ -62,12 +68,17 @@ class Session:
 
     def play(self, do: str, case: int | None = None, **fields: Any) -> Answer:
         INTERPRETER.loads = 0
+        if do in ("measure", "look"):
+            return cast(Answer, getattr(self.open_meter, do)(**fields))
+        self.open_meter.close()
         if do in EVENTS:
             return self.training.play(do, **fields)
         if do in ("survey", "begin"):
             self.open_library(fields["setup"]["device"], "fp32", 0, fields.get("is_eager", True))
         if do in ("survey", "begin", "outline", "script"):
             return cast(Answer, getattr(self.training, do)(**fields))
+        if do == "meter":
+            return self.meter(case=case, **fields)
         if do == "release" and case is not None:
             library = self.cases.pop(case).library
             library.release()
@@ -78,6 +89,26 @@ class Session:
     def hold(self, arrays: list[bytearray]) -> Answer:
         self.held = [np.frombuffer(array, np.float32) for array in arrays]
         return {}
+
+    def loaded(self) -> Answer:
+        """No file says what a closure or a notebook's cell holds."""
+        return {} if self.is_users_process else {"files": loaded_files()}
+
+    def meter(self, what: str = "", case: int | None = None, **fields: Any) -> Answer:
+        if case is not None:
+            self.open_meter = FunctionMeter(self.cases[case], what)
+        elif what:
+            return self.list_meter(what, **fields)
+        return {}
+
+    def list_meter(
+        self, what: str, build: dict[str, Any], precision: str, cache_bytes: int, on_ranks: bool
+    ) -> Answer:
+        library = self.open_library(self.device, precision, cache_bytes, self.is_eager)
+        kind = TorchMeter if library.name == "torch" else OptaxMeter
+        self.open_meter = meter = kind(self.training, library, self.clocks, what, on_ranks)
+        meter.build(**build)
+        return {"version": library.version}
 
     def signature(self, settings: list[str]) -> Answer:
         """What the function takes. Its arrays are the required parameters that are no settings."""
@@ -114,6 +145,7 @@ class Session:
         return answer | {"takes_table": self.optimizer.takes_table(kernel)}
 
     def open_library(self, device: str, precision: str, cache_bytes: int, is_eager: bool) -> Arrays:
+        self.device = device
         self.has_used_gpu |= device != "cpu"
         library = array_library(self.library)(device, precision, cache_bytes, self.undo)
         if is_eager != self.is_eager:

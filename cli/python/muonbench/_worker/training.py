@@ -209,6 +209,7 @@ class Training:
             "rate": names.get("lr", [""])[0],
             "decay": names.get("weight-decay", [""])[0],
             "needs_closure": habits.needs_closure,
+            "marks_muon": habits.marks_muon,
             "group_settings": habits.group_settings,
             "habits": asdict(replace(habits, arguments={})),
         }
@@ -220,7 +221,7 @@ class Training:
         return {}
 
     def is_refusal(self, error: BaseException, do: str) -> bool:
-        """As opposed to a crash. harness/probes/training.hpp gives the rules, with `Use`."""
+        """As opposed to a crash. harness/run/training.hpp gives the rules, with `Use`."""
         if isinstance(error, NotImplementedError) or self.use == "guessed":
             return True
         if self.use == "invented" and (

@@ -1,4 +1,4 @@
-#include "harness/probes/training.hpp"
+#include "harness/run/training.hpp"
 
 #include <numeric>
 
@@ -167,6 +167,24 @@ const json& Trainee::survey() {
   return survey_;
 }
 
+Worker::Scenario Trainee::scenario_of(const Training& training, const Manner& manner) {
+  constexpr std::array use_names{"legal", "invented", "guessed"};
+  std::vector<json> events = all_events(training);
+  events.insert(events.begin(), json{{"do", "begin"},
+                                     {"setup", setup_for(training.layout)},
+                                     {"is_eager", training.is_eager},
+                                     {"nudge", manner.nudge},
+                                     {"noise_seed", manner.noise_seed},
+                                     {"use", use_names.at(static_cast<int>(manner.use))}});
+  worker_on(training.layout.ranks).take_trouble();  // any that is left is not this scenario's
+  return {mapped(events, [](const json& fields) { return Worker::Event{fields}; })};
+}
+
+void Trainee::begin(const Training& training) {
+  const Worker::Scenario scenario = scenario_of(training, {});
+  worker_->play(scenario);
+}
+
 Trained Trainee::play(const Training& training, const Ids& read, const Manner& manner) {
   if (training.resumed_on) {
     ++checkpoints_;
@@ -174,21 +192,12 @@ Trained Trainee::play(const Training& training, const Ids& read, const Manner& m
     play(saving, read, manner);
     return play(loading, read, manner);
   }
-  constexpr std::array use_names{"legal", "invented", "guessed"};
-  std::vector<json> events = all_events(training);
-  events.push_back({{"do", "read"}, {"ids", read}});
-  events.insert(events.begin() + 1, json(events.back()));
-  if (training.layout.ranks > 0) events.back()["each_rank"] = true;
-  events.insert(events.begin(), json{{"do", "begin"},
-                                     {"setup", setup_for(training.layout)},
-                                     {"is_eager", training.is_eager},
-                                     {"nudge", manner.nudge},
-                                     {"noise_seed", manner.noise_seed},
-                                     {"use", use_names.at(static_cast<int>(manner.use))}});
-  events.push_back({{"do", "state"}});
-  worker_on(training.layout.ranks).take_trouble();  // any that is left is not this scenario's
-  const std::vector<Worker::Answer> answers =
-      worker_->play({mapped(events, [](const json& fields) { return Worker::Event{fields}; })});
+  Worker::Scenario scenario = scenario_of(training, manner);
+  Worker::Event reading{{{"do", "read"}, {"ids", read}}};
+  scenario.events.insert(scenario.events.begin() + 2, reading);
+  if (training.layout.ranks > 0) reading.fields["each_rank"] = true;
+  scenario.events.insert(scenario.events.end(), {reading, {{{"do", "state"}}}});
+  const std::vector<Worker::Answer> answers = worker_->play(scenario);
 
   const std::vector<float>& start = answers.at(2).values;
   const std::vector<float>& end = answers.at(answers.size() - 2).values;

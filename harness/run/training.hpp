@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/probes/description.hpp"
+#include "harness/run/bench.hpp"
 
 // Scenarios for an optimizer class or an optax factory with many tensors. The worker writes each
 // event as plain PyTorch or JAX and runs that, so it can also give the scenario as a script.
@@ -116,6 +116,8 @@ class Trainee {
 
   /// Throws as Worker::play does.
   Trained play(const Training& training, const Ids& read, const Manner& manner = {});
+  /// Plays it, and leaves its tensors in the worker for more events.
+  void begin(const Training& training);
   const nlohmann::json& survey();
   /// Of lines that return the `shown` ids or "state", and will share a function with `beside`'s.
   nlohmann::json outline(const Training& training, const nlohmann::json& shown,
@@ -128,6 +130,8 @@ class Trainee {
  private:
   Worker& worker_on(int ranks);
   nlohmann::json setup_for(const RankLayout& layout);
+  /// It also makes the worker of its ranks the one in use.
+  Worker::Scenario scenario_of(const Training& training, const Manner& manner);
 
   Implementation implementation_;
   Bench* bench_;
