@@ -89,6 +89,8 @@ Gap declined_by(const Description& description, const Probe& probe) {
 }
 
 std::string CheckSummary::begin_kernel(const KernelPlan& plan) {
+  for (const ProbePlan& one : plan.probes)
+    name_width_ = std::max(name_width_, one.probe->name.size());
   std::string text = (std::exchange(is_first_, false) ? "" : "\n") + title_of(plan) + "\n";
   for (const auto& [topic, note] : plan.description.notes)
     text += fmt::format("  {:<11} {}\n", topic + ":", printable(note));
@@ -109,7 +111,8 @@ std::string CheckSummary::add(const ProbeResult& result) {
   }
   const auto line = [&](const char* word, const std::string& detail) {
     ++probes_[word];
-    return fmt::format("  {:<9} {:<9} {}\n", result.probe->name, word, printable(detail));
+    return fmt::format("  {:<{}} {:<9} {}\n", result.probe->name, name_width_, word,
+                       printable(detail));
   };
   if (const std::size_t failed = result.count(Status::fail); failed > 0) {
     return line("FAIL", fmt::format("{} of {}{}", failed, counted(result.findings.size(), "case"),

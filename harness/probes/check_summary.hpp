@@ -70,6 +70,7 @@ class CheckSummary {
   };
 
   bool is_first_ = true;
+  std::size_t name_width_ = 9;  ///< of the probes' names
   Tally tally_;
   std::map<std::string, std::size_t> probes_;  ///< by the word of their result
   std::vector<std::string> advice_;

@@ -154,8 +154,9 @@ std::vector<Twin> TwinProbes::rank_twins(const RankLayout& layout) {
   add("uneven",
       some().add(1, tall).add(1, wide).add(1, {8 * n + 3}).add(1, {2 * n + 1, 4, 3, 3}).stepped());
   // Shards are as high as they can be, so n + 1 rows leave nearly half of them empty.
-  add("empty-shards",
-      some().add(1, {1, 40}).add(1, {n + 1, 24}).add(1, {1}).add(1, wide).stepped());
+  add("empty-shards", some().add(1, {n + 1, 24}).add(1, {n + 1}).add(1, wide).stepped());
+  // PyTorch's own operations on DTensors may refuse a side that is shorter than the ranks are many.
+  add("one-row", some().add(1, {1, 40}).add(1, {1}).add(1, wide).stepped(), Use::invented);
   // A sum over one shard is about the same share of the whole for all, unless the rows differ.
   const std::string fading = "np.roll(np.geomspace(1, 1e-3, <n>), t - 1)";
   add("ill-conditioned",
@@ -221,17 +222,10 @@ std::vector<RankLayout> TwinProbes::taken_layouts(TwinJudge& judge) {
     } catch (const InputError&) {
       throw;
     } catch (const std::runtime_error& error) {
-      // These are the plainest tensors. If all ranks raise alike, it is their kind that it cannot
-      // take: DTensors, or plain ones where it expects a DTensor's attributes.
+      // These are the plainest DTensors. If all ranks raise, it takes none.
       const std::optional<Worker::Trouble> trouble = trainee_.worker().take_trouble();
       if (!trouble) throw;
-      const auto mentions = [&](const char* word) {
-        return trouble->cause.find(word) != std::string::npos;
-      };
-      constexpr std::array of_dtensors{"DTensor", "to_local", "full_tensor", "device_mesh",
-                                       "placements"};
-      if (trouble->is_fatal ||
-          (layout.placement == Place::replicated && std::ranges::none_of(of_dtensors, mentions))) {
+      if (trouble->is_fatal || layout.placement == Place::replicated) {
         judge.report_trouble(twin, *trouble);
         return {};
       }
@@ -308,12 +302,10 @@ void TwinProbes::replicas(TwinJudge& judge) {
 
 void TwinProbes::sharded_resume(TwinJudge& judge) {
   for (const RankLayout& layout : taken_layouts(judge)) {
-    const Index n = pieces_of(layout);
+    const RankLayout other_count = resumed_layout(layout, description_.ranks.counts);
+    const Index n = std::max(pieces_of(layout), pieces_of(other_count));
     Cutter cutter(layout, dimensions(), dtypes_.front());
-    cutter.add(1, {8 * n + 1, 6})
-        .add(layout.ranks + 1, {3 * n - 1, 40})
-        .add(1, {1, 40})
-        .add(1, {8 * n + 3});
+    cutter.add(1, {8 * n + 1, 6}).add(layout.ranks + 1, {n + 1, 24}).add(1, {8 * n + 3});
     // Rows that differ give each shard a state that is unlike the others'.
     const json uneven{{"gradient", gradient_times("np.geomspace(1, 0.1, <n>)", layout)}};
     const Training unbroken = cutter.built().steps(1, 3, uneven).steps(4, 5);
@@ -324,7 +316,7 @@ void TwinProbes::sharded_resume(TwinJudge& judge) {
         .add("load", json::object())
         .steps(4, 5);
     resumed.layout = layout;
-    for (const RankLayout& onto : {layout, resumed_layout(layout, description_.ranks.counts)}) {
+    for (const RankLayout& onto : {layout, other_count}) {
       resumed.resumed_on = onto;
       judge.compare({.name = name_on(fmt::format("onto-{}", onto.ranks), layout),
                      .against = "the run that was not saved and reloaded",

@@ -160,18 +160,15 @@ void TwinJudge::compare_sizes(const Twin& twin) {
       allowed = std::max(allowed, rounding + noise_multiple * noise);
     }
     if (std::abs(ratio - 1) <= allowed) return std::nullopt;
-    const auto mean_of = [&](const char* side) {
-      const auto term = [&](int id) { return fmt::format("{}()[{}]", side, id); };
-      return fmt::format("np.abs(np.array([{}]) - {}).mean()",
-                         join(mapped(ids_of(twin.other.tensors), term), ", "), start);
-    };
-    return Fault{fmt::format("the update is {:.3f} times as large as in {}, where chance and "
-                             "rounding explain {:.1f}%",
-                             ratio, twin.against, 100 * allowed),
-                 fmt::format("size = {}\nright = {}\nassert abs(size / right - 1) <= {:.3g}, "
-                             "f'the update is {{size / right}} times as large'",
-                             mean_of("run"), mean_of("other"), allowed),
-                 false};
+    return Fault{
+        fmt::format("the update is {:.3f} times as large as in {}, where chance and "
+                    "rounding explain {:.1f}%",
+                    ratio, twin.against, 100 * allowed),
+        fmt::format(
+            "size, right = (np.abs(np.array(x) - {}).mean() for x in (run()[:], other()[:]))\n"
+            "assert abs(size / right - 1) <= {:.3g}, f'it is {{size / right}} times as large'",
+            start, allowed),
+        false};
   });
 }
 
@@ -195,7 +192,8 @@ std::string TwinJudge::script_for(const Twin& twin, const std::string& assertion
     if (assertion.find(fmt::format("()[{}]", key.dump())) != std::string::npos)
       shown.push_back(key);
   }
-  std::string text = assertion;
+  std::string text = replace_all(assertion, "()[:]", "()");
+  if (text != assertion) shown = ids_of(twin.other.tensors);
   for (std::size_t i = 0; i < shown.size(); ++i) {
     text = replace_all(text, fmt::format("()[{}]", shown[i].dump()),
                        shown.size() == 1 ? "()" : fmt::format("()[{}]", i));

@@ -33,7 +33,7 @@ class TwinJudge {
   /// Of a case by its name, and its script if it failed.
   using Report = std::function<void(const std::string& name, const std::string& dtype, Finding)>;
   /// A failure, and the lines of Python that show it, in terms of `run()[id]` and
-  /// `other()[id]`, or of `["state"]` for the state's types.
+  /// `other()[id]`, or of `[:]` for all tensors, or of `["state"]` for the state's types.
   struct Fault {
     std::string reason;
     std::string assertion;

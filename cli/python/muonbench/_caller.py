@@ -9,12 +9,14 @@ from __future__ import annotations
 import fcntl
 import json
 import os
+import pickle
 import socket
+import sys
 from contextlib import ExitStack, suppress
 from select import select
 from typing import Any
 
-from ._kernels import arrays_of, impl_name
+from ._kernels import arrays_of, impl_name, unwrapped
 from ._worker.server import Server
 
 
@@ -46,6 +48,21 @@ class Caller(ExitStack):
 
     def environment(self) -> dict[str, str]:
         return {"MUONBENCH_CALLER": json.dumps(dict.fromkeys(self.kernels, self.theirs))}
+
+    def environment_for_ranks(self) -> dict[str, str]:
+        """Ranks are processes of their own, so they import each class, as pickle names it."""
+        pickled = {}
+        for name, kernel in self.kernels.items():
+            inner = unwrapped(kernel)
+            if not isinstance(inner, type):
+                continue  # the program refuses it, unless it is the oracle
+            if inner.__module__ == "__main__" or "<locals>" in inner.__qualname__:
+                raise ValueError(
+                    f"ranks needs a class that other processes can import; move {inner.__name__} "
+                    "to the top level of a module other than the main script"
+                )
+            pickled[name] = pickle.dumps(kernel).hex()
+        return {"MUONBENCH_PICKLED": json.dumps({"path": sys.path, "kernels": pickled})}
 
     def serve(self, seconds: float) -> None:
         """Answers what arrives within that time."""

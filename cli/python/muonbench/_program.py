@@ -59,6 +59,10 @@ def execute(words: list[str], caller: Caller, folder: Path) -> tuple[int, str, s
     """Gives the exit code, the output and the messages."""
     out, err = folder / "out", folder / "err"
     variables = environment() | caller.environment()
+    # Under torchrun this call may be one rank's alone, so it does not count on the others.
+    variables.pop("TORCHELASTIC_RUN_ID", None)
+    if any(word.startswith("--ranks=") for word in words):
+        variables |= caller.environment_for_ranks()
     with out.open("wb") as stdout, err.open("wb") as stderr:
         process = subprocess.Popen(
             [PROGRAM, *words], stdout=stdout, stderr=stderr, env=variables, pass_fds=[caller.theirs]
@@ -89,7 +93,8 @@ def run_command(
             if flags.get(name) is not None:
                 flags[name] = caller.name_for(flags[name])
         for name in WORKER_FLAGS:
-            if caller.kernels and flags.get(name) is not None:
+            is_for_ranks = name == "impl_timeout" and flags.get("ranks") is not None
+            if caller.kernels and flags.get(name) is not None and not is_for_ranks:
                 raise ValueError(f'{name} needs a kernel that is given as text: "module:name"')
         if arrays is not None and not caller.kernels:
             raise ValueError(

@@ -188,3 +188,9 @@ class AsksForGroup(Base):
         if self.group is not None and isinstance(p, DTensor):
             dist.all_reduce(squares, group=self.group)
         return m / (squares / p.numel() + 1e-24).sqrt()
+
+
+class OnlyDTensors(Base):
+    def update(self, p):
+        m = self.momentum(p)
+        return m.to_local() / (m.full_tensor().float().square().mean().sqrt() + 1e-12)

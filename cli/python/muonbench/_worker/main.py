@@ -10,6 +10,7 @@ from __future__ import annotations
 import ctypes
 import json
 import os
+import pickle
 import shutil
 import socket
 import sys
@@ -86,6 +87,11 @@ class Kernel:
         from .session import Session
 
         source, name, imports = self.source, self.name, self.imports
+        objects = json.loads(os.environ.get("MUONBENCH_PICKLED", "{}"))  # see _caller.py
+        if pickled := objects.get("kernels", {}).get(f"{source}:{name}"):
+            sys.path[:0] = objects["path"]
+            kernel = pickle.loads(bytes.fromhex(pickled))
+            return Session(kernel, self.arguments, None, int(self.threads), MARKS)
         if imports:
             sys.meta_path.insert(0, OldImports([source, name], **imports))
         module, kernel = load_kernel(source, name, imports.get("folders", []))

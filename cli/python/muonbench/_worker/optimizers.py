@@ -14,9 +14,8 @@ import numpy as np
 
 from .arrays import array_library
 from .mapping import ELEMENTWISE, Mapping, is_numbers
-from .scripts import mesh_of
 from .server import BadInputError
-from .team import Team
+from .team import Team, as_one_shard, mesh_of_one
 
 State = dict[str, Any]
 Step = Callable[[Any, Any, State], Any]
@@ -49,6 +48,7 @@ class LibraryOptimizer:
     """What the two kinds share. `fixed` are the values of --impl-arg."""
 
     arrays = ""
+    needs_dtensors = False  # as Training finds out
 
     def __init__(self, factory: Any, fixed: dict[str, Any]) -> None:
         self.factory = partial(factory, **fixed)
@@ -163,8 +163,7 @@ class TorchClass(LibraryOptimizer):
 
     def build(self, parameters: list[Any], arguments: dict[str, Any], is_muon: bool) -> Any:
         if needed := self.team.arguments():
-            names = {"torch": import_module("torch")}
-            exec(mesh_of(parameters[0].device.type, {"shards": 1}), names)
+            names = {"mesh": mesh_of_one(parameters[0].device.type)}
             arguments = arguments | {name: eval(code, names) for name, code in needed.items()}
         # Many Muon classes hold an Adam too. They want this mark, or go by the shape without it.
         if is_muon:
@@ -182,17 +181,19 @@ class TorchClass(LibraryOptimizer):
 
         def step(p: Any, g: Any, state: State) -> None:
             views, grads = (p.unbind(), g.unbind()) if is_batch else ([p], [g])
+            placed = as_one_shard if self.needs_dtensors else lambda tensor: tensor
             with torch.enable_grad():
                 if not state:
-                    parameters = [torch.nn.Parameter(view) for view in views]
+                    parameters = [torch.nn.Parameter(placed(view)) for view in views]
                     optimizer = self.build(parameters.copy(), arguments, is_muon)
                     state.update(parameters=parameters, optimizer=optimizer)
                 for parameter, grad in zip(state["parameters"], grads):
-                    parameter.grad = grad
+                    parameter.grad = placed(grad)
                 state["optimizer"].step()
             for view, parameter in zip(views, state["parameters"]):
-                if parameter.data_ptr() != view.data_ptr():  # the class assigned to .data
-                    view.copy_(parameter)
+                own = parameter.to_local() if self.needs_dtensors else parameter
+                if own.data_ptr() != view.data_ptr():  # the class assigned to .data
+                    view.copy_(own)
 
         return step
 

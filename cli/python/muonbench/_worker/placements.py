@@ -7,6 +7,10 @@ from typing import Any
 from .scripts import TorchWriter, mesh_of
 from .team import Team
 
+# An error with one of these words, on plain tensors, is that of a class that takes only DTensors.
+OF_DTENSORS = "DTensor|to_local|full_tensor|_local_tensor|device_mesh|placements"
+ONE_SHARD = {"placement": "sharded", "replicas": 1, "shards": 1}
+
 
 class RankWriter(TorchWriter):
     """`layout` has the "placement", and its numbers of "replicas" and of "shards"."""
@@ -49,7 +53,7 @@ class RankWriter(TorchWriter):
         whole = f"torch.tensor({self.gradient(gradient)}).to(p[i].device, p[i].dtype)"
         return f"p[i].grad = {self.placed(whole)}"
 
-    def value(self, tensor: int) -> str:
+    def value(self, tensor: int | str) -> str:
         whole = f"p[{tensor}]{'.full_tensor()' if self.placements else ''}"
         return f"{whole}.cpu().double().numpy(force=True)"
 

@@ -71,15 +71,15 @@ def named(ranks: list[int]) -> str:
 
 
 def whereabouts(status: Status) -> str:
-    step = f"step {status.steps}, " if status.steps else ""
-    last = f"last collective {status.last}, its number {status.collectives}"
-    return f"{step}{last if status.collectives else 'no collective yet'}"
+    if not status.collectives:
+        return "before any collective"
+    return f"last collective: number {status.collectives}, {status.last}"
 
 
 def account(deeds: dict[int, str], statuses: list[Status]) -> str:
     """What these ranks did, and where. Those that are furthest behind come first."""
     alike: dict[tuple[str, str], list[int]] = {}
-    for rank in sorted(deeds, key=lambda rank: statuses[rank].collectives):
+    for rank in sorted(deeds, key=lambda r: (deeds[r] == "lived", statuses[r].collectives)):
         alike.setdefault((deeds[rank], whereabouts(statuses[rank])), []).append(rank)
     parts = [f"{named(ranks)} {deed} [{where}]" for (deed, where), ranks in alike.items()]
     return "; ".join(parts[:3])
@@ -188,6 +188,10 @@ class Ranks:
             return {"error": f"every rank raised {first[kind]}"}
         verb = "" if kind == "died" else "raised "
         deeds = {rank: verb + one[kind].removeprefix("it raises ") for rank, one in blamed.items()}
+        if kind == "died":  # gloo aborts a rank whose collective does not match the others'
+            places = {whereabouts(statuses[rank]) for rank in blamed}
+            elsewhere = [r for r, one in enumerate(statuses) if whereabouts(one) not in places]
+            deeds |= dict.fromkeys(elsewhere, "lived")
         return {"error": account(deeds, statuses), "is_fatal": not is_unanimous}
 
     def hang(self, answers: dict[int, Answer], statuses: list[Status], lateness: str) -> Answer:
@@ -198,5 +202,5 @@ class Ranks:
         }
         if "waited" in deeds.values() and "hung" not in deeds.values():
             deeds = {rank: deed.replace("waited", "hung") for rank, deed in deeds.items()}
-        text = f"{account(deeds, statuses)}; {lateness}, a limit that --impl-timeout scales"
+        text = f"{account(deeds, statuses)}; {lateness}, and --impl-timeout raises that limit"
         return {"error": text, "is_fatal": True}

@@ -87,6 +87,7 @@ class Habits:
     needs_closure: bool = False
     needs_process_group: bool = False
     has_modes: bool = False  # train() and eval()
+    needs_dtensors: bool = False  # even in one process
     team_arguments: dict[str, Code] = field(default_factory=dict)  # that it needs even alone
     takes_step: bool = False  # of a plain function
     group_settings: list[str] = field(default_factory=list)  # the keys of its groups
@@ -137,7 +138,7 @@ class Writer:
             gradient = f"({gradient}) * (1 + {self.nudge} * draw(shape, t, i, {self.noise_seed}))"
         return gradient.replace("shape", "p[i].shape")
 
-    def value(self, tensor: int) -> str:
+    def value(self, tensor: int | str) -> str:
         """An expression for that parameter in NumPy."""
         return f"np.array(p[{tensor}], float)"
 
@@ -287,7 +288,7 @@ class TorchWriter(Writer):
         had_scaler, self.has_scaler = self.has_scaler, True
         return [] if had_scaler else lines
 
-    def value(self, tensor: int) -> str:
+    def value(self, tensor: int | str) -> str:
         return f"p[{tensor}].detach().cpu().double().numpy()"
 
     def state_types(self) -> str:
@@ -350,7 +351,7 @@ class FunctionWriter(Writer):
             return f"torch.tensor({values}, dtype=torch.{dtype})"
         return f'{"np" if self.library == "numpy" else "jax.numpy"}.array({values}, "{dtype}")'
 
-    def value(self, tensor: int) -> str:
+    def value(self, tensor: int | str) -> str:
         return f"np.asarray(p[{tensor}])"
 
     def build(self, groups: list[dict[str, Any]], arguments: dict[str, Any]) -> list[str]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from importlib import import_module
 from inspect import Parameter
+from typing import Any
 
 # What an argument of each role gets, as code. `mesh` is that of the parameters. It has a dimension
 # named "replicas", or "shards", or both in that order.
@@ -24,6 +26,17 @@ class Code(str):
 
     def __repr__(self) -> str:
         return str(self)
+
+
+def mesh_of_one(device: str) -> Any:
+    meshes = import_module("torch.distributed.device_mesh")
+    return meshes.init_device_mesh(device, (1,), mesh_dim_names=("shards",))
+
+
+def as_one_shard(tensor: Any) -> Any:
+    """A DTensor in the same memory."""
+    module = import_module("torch.distributed.tensor")
+    return module.DTensor.from_local(tensor, mesh_of_one(tensor.device.type), [module.Shard(0)])
 
 
 def role_of(parameter: Parameter) -> str:

@@ -22,7 +22,7 @@ import numpy as np
 
 from .arrays import array_library
 from .optimizers import LibraryOptimizer, named_parameters, takes_any_keyword, unwrapped
-from .placements import RankWriter
+from .placements import OF_DTENSORS, ONE_SHARD, RankWriter
 from .reproducer import DRAW, reproducer
 from .scripts import GROUP_OF_ONE, FunctionWriter, Habits, OptaxWriter, TorchWriter, Writer
 from .server import Answer
@@ -147,14 +147,16 @@ class Training:
         self.undo.callback(torch.set_rng_state, torch.get_rng_state())
         usual = Habits(arguments, has_modes=hasattr(kind, "train") and hasattr(kind, "eval"))
         usual.team_arguments = self.optimizer.team.arguments()
-        usual.needs_process_group = bool(usual.team_arguments)
+        usual.needs_dtensors = self.optimizer.needs_dtensors
+        usual.needs_process_group = bool(usual.team_arguments) or usual.needs_dtensors
+        complaints = ""
         is_muon = is_muon or "muon" in kind.__name__.lower()
         for closure, marks in product((False, True), (is_muon, not is_muon)):
             habits = replace(usual, marks_muon=marks, needs_closure=closure)
             try:
                 with ExitStack() as undo:
                     array_library("torch")(device, "fp32", 0, undo).set_eager(True)
-                    self.start(TorchWriter(habits, device, True, 0, 0), 0)
+                    self.start(self.torch_writer(None, habits, device, True, 0, 0), 0)
                     for event in ONE_STEP:
                         self.run(getattr(self.writer, event["do"])(**without_do(event)))
                 habits.group_settings = list(getattr(self.names["opt"], "param_groups", [{}])[0])
@@ -165,7 +167,19 @@ class Training:
                     habits = self.try_habits(arguments, device, is_muon)
                     habits.needs_process_group = True
                     return habits
+                complaints += str(error)
+        if not usual.needs_dtensors and re.search(OF_DTENSORS, complaints):
+            join_group_of_one(self.undo)
+            self.optimizer.needs_dtensors = True
+            return self.try_habits(arguments, device, is_muon)
         return usual  # the probes will show what is wrong
+
+    def torch_writer(self, layout: dict[str, Any] | None, habits: Habits, *rest: Any) -> Writer:
+        assert self.optimizer
+        layout = layout or (ONE_SHARD if habits.needs_dtensors else None)
+        if layout:
+            return RankWriter(layout, self.optimizer.team, habits, *rest)
+        return TorchWriter(habits, *rest)
 
     def writer_for(
         self, setup: dict[str, Any], is_eager: bool, nudge: float = 0, noise_seed: int = 0
@@ -174,11 +188,10 @@ class Training:
             self.habits = self.habits or Habits(**layout["habits"])
         habits = self.habits_for(setup["device"], setup["kernel"], setup["settings"])
         arguments = (habits, setup["device"], is_eager, nudge, noise_seed)
-        if layout and self.optimizer:
-            return RankWriter(layout, self.optimizer.team, *arguments)
         if not self.optimizer:
             return FunctionWriter(self.library, *arguments)
-        return TorchWriter(*arguments) if self.library == "torch" else OptaxWriter(*arguments)
+        is_pytorch = self.library == "torch"
+        return self.torch_writer(layout, *arguments) if is_pytorch else OptaxWriter(*arguments)
 
     def start(self, writer: Writer, seed: int) -> None:
         self.writer = writer
@@ -225,8 +238,12 @@ class Training:
         if isinstance(error, NotImplementedError) or self.use == "guessed":
             return True
         if self.use == "invented" and (
-            do == "build" or isinstance(error, (ImportError, SystemExit))
+            do == "build"
+            or isinstance(error, (ImportError, SystemExit))
+            or "Sharding propagation failed" in str(error)
         ):
+            return True
+        if self.habits and self.habits.needs_dtensors and re.search(OF_DTENSORS, str(error)):
             return True
         is_own_type = type(error).__module__ != "builtins"
         validates = isinstance(error, (ValueError, AssertionError)) or is_own_type
@@ -289,6 +306,8 @@ class Training:
         for event in events:
             lines += getattr(writer, event["do"])(**without_do(event))
         values = [writer.value(i) if isinstance(i, int) else writer.state_types() for i in shown]
+        if len(shown) > 2:
+            values = [f"[{writer.value('i')} for i in {shown}]"]
         if shown:
             lines.append(f"return {', '.join(values)}")
         count = layout["replicas"] * layout["shards"] if layout else 0
