@@ -273,6 +273,7 @@ class KernelCheck {
     const std::string why = fmt::format("which {} declines", description_.implementation.name);
     const Types types = types_of(c);
     if (judged_types_.empty() || judged_types_.contains(types)) {
+      if (result.probe->name == "filter") return;  // a class may be for matrices alone
       result.gaps.push_back(declined_by(description_, *group.part_of));
       return;
     }

@@ -106,6 +106,9 @@ void read_state_types(Description& description, Bench& bench, Devices& devices) 
 // passes an ordinary case as that optimizer, or fails it by a slip that we know.
 std::string doubt_in_guess(const Description& description, Bench& bench, Devices& devices) {
   const Verdict verdict = run_alone(description.ordinary_case(devices), bench).verdict;
+  if (verdict.status == Status::error)
+    return fmt::format("its name suggests {}, but it cannot be stepped as that",
+                       description.kernels.front());
   if (verdict.status != Status::fail || !verdict.looks_like.empty()) return "";
   return fmt::format("its name suggests {}, but it computes something else",
                      description.kernels.front());

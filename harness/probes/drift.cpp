@@ -18,6 +18,7 @@ using MaybeFault = std::optional<TwinJudge::Fault>;
 const std::vector<Index> drift_shape{64, 128};
 constexpr int drift_steps = 200;
 constexpr double drift_rate = 0x1p-9;
+const Fields short_memory{{"betas", {0.5, 0.875}}};  // which even moments in bf16 can follow
 
 // Of every `stride`th element, from `first` on.
 std::vector<double> moves_of(const Trained::Tensor& tensor, std::size_t first = 0,
@@ -37,6 +38,11 @@ double rms_gap(const std::vector<double>& a, const std::vector<double>& b) {
   return std::sqrt(std::abs(squares));
 }
 
+double slope_of(const Trained& run, const Trained& exact) {
+  const auto theirs = moves_of(exact.tensors[0]);
+  return mean_product(moves_of(run.tensors[0]), theirs) / mean_product(theirs, theirs);
+}
+
 class Drift {
  public:
   explicit Drift(TwinJudge& judge)
@@ -54,7 +60,7 @@ class Drift {
       const auto ours = moves_of(run.tensors[0]);
       const auto theirs = moves_of(exact.tensors[0]);
       const double size = mean_product(theirs, theirs);
-      const double slope = mean_product(ours, theirs) / size;
+      const double slope = slope_of(run, exact);
       judge_.result().note(fmt::format(
           "with {} parameters the update has {:.1f} effective bits, and keeps {:.1f}% of its size",
           dtype, -std::log2(rms_gap(ours, theirs) / std::sqrt(size)), 100 * slope));
@@ -81,34 +87,47 @@ class Drift {
     });
   }
 
+  // Evenly spaced levels round a small second moment to 0, and the update is then divided by that.
+  void unequal_gradients() {
+    const Fields unequal{{"gradient", fmt::format("({} + 1) / 32.0 ** (np.arange(128) % 2)",
+                                                  Training::random_gradient)}};
+    Twin twin = against_exact("unequal-gradients", {{0}, drift_shape}, 0);
+    for (Training* one : {&twin.run, &twin.other}) one->steps(1, drift_steps, unequal);
+    judge_.judge(twin, [&](const Trained& run, const Trained& exact) {
+      return slope_fault(slope_of(run, exact), 0, 2, "beside large gradients, the update");
+    });
+  }
+
   // The rate is 0 until the second moment has had time to forget the large gradients.
   void fading() {
-    Twin twin = against_exact("fading", {{0}, drift_shape}, 0, {{"betas", {0.5, 0.875}}});
+    Twin twin = against_exact("fading", {{0}, drift_shape}, 0, short_memory);
     const Fields small{{"gradient", fmt::format("({} + 2) / 64", Training::random_gradient)}};
     for (Training* one : {&twin.run, &twin.other}) {
       one->add("set_rate", {{"rate", 0.0}}).steps(1, 20).steps(21, 150, small);
       one->add("set_rate", {{"rate", drift_rate}}).steps(151, drift_steps, small);
     }
     judge_.judge(twin, [&](const Trained& run, const Trained& exact) {
-      const auto theirs = moves_of(exact.tensors[0]);
-      return slope_fault(
-          mean_product(moves_of(run.tensors[0]), theirs) / mean_product(theirs, theirs), 0.5, 2,
-          "after the gradients shrink, the update");
+      return slope_fault(slope_of(run, exact), 0.5, 2, "after the gradients shrink, the update");
     });
   }
 
-  // Equal weights with equal gradients stay equal, unless they are rounded at random.
-  void random_rounding() {
+  // Each update is under half a spacing, so rounding to nearest loses all of them. A class that
+  // moves at all must keep them whole. Equal weights stay equal, unless they are rounded at random.
+  void rounding() {
     constexpr double start = 1.875;
     constexpr double spacing = 0x1p-7;  // of bf16 from 1 to 2
-    Twin twin = against_exact("rounding", {{0, 1}, drift_shape, "bf16", "dense", start}, 0.125);
+    Twin twin = against_exact("rounding", {{0, 1}, drift_shape, "bf16", "dense", start}, 0.125,
+                              short_memory);
     const Fields constant{{"gradient", "np.full(shape, 0.0625)"}};
     for (Training* one : {&twin.run, &twin.other}) one->steps(1, drift_steps, constant);
     judge_.judge(twin, [&](const Trained& run, const Trained& exact) -> MaybeFault {
       const std::vector<double> moves = moves_of(run.tensors[0]);
       const double mean = mean_product(moves, std::vector(moves.size(), 1.0));
       const double spread = rms_gap(moves, std::vector(moves.size(), mean));
-      if (std::ranges::min(moves) == std::ranges::max(moves)) return std::nullopt;
+      const double slope = slope_of(run, exact);
+      const std::string from = fmt::format("{}", start);
+      if (std::ranges::min(moves) == std::ranges::max(moves))
+        return mean == 0 ? std::nullopt : slope_fault(slope, 0.95, 1.05, "a small update", from);
       if (run.tensors[0].end == run.tensors[1].end) {
         return {{"it rounds at random, with the same noise for every tensor",
                  "assert (run()[0] != run()[1]).any(), 'both were rounded alike'"}};
@@ -119,8 +138,7 @@ class Drift {
         return {{"it rounds at random, and its errors add up as if each step had the same noise",
                  fmt::format("spread = run()[0].std()\nassert spread <= {:.3g}, spread", allowed)}};
       }
-      return slope_fault(mean / moves_of(exact.tensors[0]).front(), 0.95, 1.05,
-                         "it rounds at random, and the mean update", fmt::format("{}", start));
+      return slope_fault(slope, 0.95, 1.05, "it rounds at random, and the mean update", from);
     });
   }
 
@@ -173,11 +191,12 @@ void judge_drift(TwinJudge& judge, const std::vector<std::string>& dtypes) {
   if (is_packed) {
     drift.update("fp32");
     drift.zero_gradients();
+    drift.unequal_gradients();
     drift.fading();
   }
   if (is_among(dtypes, "bf16")) {
     drift.update("bf16");
-    drift.random_rounding();
+    drift.rounding();
   } else if (!is_packed) {
     judge.result().remark("it rounds neither its parameters nor its state");
   }

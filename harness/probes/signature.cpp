@@ -37,7 +37,8 @@ std::vector<std::string> words_of(std::string_view name) {
     if (!is(std::isalnum, i)) continue;
     const bool starts_word =
         i == 0 || !is(std::isalnum, i - 1) || is(std::isdigit, i) != is(std::isdigit, i - 1) ||
-        (is(std::isupper, i) && (is(std::islower, i - 1) || is(std::islower, i + 1)));
+        (is(std::isupper, i) && (is(std::islower, i - 1) || is(std::islower, i + 1) ||
+                                 name.substr(0, i).ends_with("AdamW")));
     (starts_word ? words.emplace_back() : words.back()) += lower_case(name.substr(i, 1));
   }
   return words;

@@ -12,6 +12,7 @@ namespace {
 
 constexpr int most_noise_runs = 8;
 constexpr double noise_multiple = 4;
+constexpr const char* no_move = "no parameter moves";
 
 // The mean of |a - b|, and not its root mean square. Rounding turns a small gap in every element
 // into a large one in a few, and so does a sign, and both leave the mean as it was.
@@ -222,7 +223,7 @@ TwinJudge::Attempt TwinJudge::attempt(const Twin& twin, const Test& test) {
     is_in_other = true;
     const double most = std::ranges::max(mapped(other.tensors, move_of));
     if (most == 0 || std::isinf(most)) {
-      return {{Status::unverified, most == 0 ? "no parameter moves" : "its result is not finite"}};
+      return {{Status::unverified, most == 0 ? no_move : "its result is not finite"}};
     }
     result.fault = test ? test(run, other) : disagreement(twin, run, other);
     if (is_vague_) result.verdict = {Status::unverified, "chance moves it as much as a bug would"};
@@ -292,6 +293,12 @@ void TwinJudge::judge(const Twin& given, const Test& test) {
   if (result_.was_cut_short) return;
   Twin twin = given;
   Attempt found = attempt(twin, test);
+  if (!test && found.verdict.reason == no_move) {  // some classes first only gather statistics
+    twin.run = twin.run.stretched(6);
+    twin.other = twin.other.stretched(6);
+    if (twin.unset) twin.unset = twin.unset->stretched(6);
+    found = attempt(twin, test);
+  }
   const Status status = found.verdict.status;
   if (twin.use != Use::legal && (status == Status::skipped || status == Status::unverified))
     return result_.untried.push_back(twin.name);

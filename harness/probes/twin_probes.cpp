@@ -16,6 +16,8 @@ using Fault = TwinJudge::Fault;
 constexpr int usual_steps = 6;
 constexpr int long_steps = 12;  // past the tenth, at which many classes renew a preconditioner
 const json no_fields = json::object();
+// Gradients that fade let a second moment fall, without which AMSGrad does nothing.
+const json fading{{"gradient", std::string(Training::random_gradient) + " * 0.5**t"}};
 const char* const coupling = "its tensors depend on each other, or share a step count";
 
 Training plain_training(const std::vector<Tensors>& tensors, int steps = usual_steps,
@@ -60,6 +62,16 @@ TwinProbes::TwinProbes(const Description& description, const Case& ordinary, Ben
   }
 }
 
+std::optional<Trained> TwinProbes::try_steps(const std::vector<Tensors>& tensors,
+                                             const json& arguments) {
+  try {
+    return trainee_.play(plain_training(tensors, 2, arguments), tensors.front().ids,
+                         {.use = Use::guessed});
+  } catch (const Unsupported&) {
+    return std::nullopt;
+  }
+}
+
 void TwinProbes::try_tensors() {
   usual_ = {{{0, 1}, {24, 40}}, {{2}, {40, 24}}, {{3}, {16, 16}}};
   try {
@@ -67,13 +79,12 @@ void TwinProbes::try_tensors() {
     trainee_.play(plain_training(usual(), 2), {0});
     for (Tensors more : {Tensors{{4}, {100}}, Tensors{{5, 6}, {8, 4, 3, 3}}}) {
       more.dtype = dtypes_.front();
-      try {
-        trainee_.play(plain_training({more}, 2), more.ids, {.use = Use::guessed});
-        usual_.push_back(more);
-      } catch (const Unsupported&) {
-        declined_.push_back(more);
-      }
+      (try_steps({more}, no_fields) ? usual_ : declined_).push_back(more);
     }
+    // Libraries pack only the state of large tensors.
+    const Tensors large{{10}, {64, 128}, dtypes_.front()};
+    const auto trained = is_pytorch() ? try_steps({large}, no_fields) : std::nullopt;
+    if (trained && trained->has_packed_state()) usual_.push_back(large);
   } catch (const InputError&) {
     throw;
   } catch (const std::runtime_error& error) {
@@ -85,6 +96,12 @@ std::vector<Tensors> TwinProbes::usual(const std::string& dtype) const {
   std::vector<Tensors> tensors = usual_;
   for (Tensors& some : tensors) some.dtype = dtype.empty() ? dtypes_.front() : dtype;
   return tensors;
+}
+
+std::vector<Tensors> TwinProbes::fewer(const std::string& dtype) const {
+  return filtered(usual(dtype), [&](const Tensors& some) {
+    return is_pytorch() || some.ids.front() == 0 || some.shape.size() == 1;
+  });
 }
 
 void TwinProbes::run(ProbeResult& result, const TwinJudge::Report& report) {
@@ -112,6 +129,13 @@ void TwinProbes::run(ProbeResult& result, const TwinJudge::Report& report) {
   if (result.probe->name == "drift") return judge_drift(judge, dtypes_);
   (this->*by_name.at(result.probe->name))(judge);
   has_lost_ranks_ |= result.was_cut_short && result.probe->is_for_ranks();
+}
+
+bool TwinProbes::warms_up() {
+  for (const auto& [name, value] : trainee_.survey().at("arguments").items()) {
+    if (name.find("warmup") != std::string::npos && value.is_number() && value > 0) return true;
+  }
+  return false;
 }
 
 json TwinProbes::scaled(const char* role, double factor) {
@@ -154,18 +178,26 @@ std::vector<TwinProbes::ChangedArgument> TwinProbes::changed_arguments() {
 }
 
 void TwinProbes::resume(TwinJudge& judge) {
-  for (const std::string& dtype : dtypes_) {
+  const auto compare = [&](const std::string& name, const std::string& dtype, const json& arguments,
+                           const json& fields, Use use) {
     const auto with_pause = [&](bool reloads) {
-      return plain_training(usual(dtype), 5)
+      return plain_training(fewer(dtype), long_steps + 1, arguments, fields)
           .add("pause", {{"reloads", reloads}})
-          .steps(6, long_steps);
+          .steps(long_steps + 2, 2 * long_steps - 2, fields);
     };
-    judge.compare({.name = dtype,
+    judge.compare({.name = name,
                    .against = "the run that was not saved and reloaded",
                    .run = with_pause(true),
                    .other = with_pause(false),
                    .is_exact = true,
+                   .use = use,
                    .compares_state = true});
+  };
+  for (const std::string& dtype : dtypes_) compare(dtype, dtype, no_fields, no_fields, Use::legal);
+  // A switch such as amsgrad adds state. An optax state has no code of its own to load it.
+  for (const auto& [name, change, use] : changed_arguments()) {
+    if (is_pytorch() && change.front() == true && try_steps(usual(), change))
+      compare(name, dtypes_.front(), change, fading, use);
   }
 }
 
@@ -264,16 +296,25 @@ void TwinProbes::groups(TwinJudge& judge) {
         .add("add_group", group_of(1, settings))
         .steps(3, 6);
   };
+  const char* const entangled = "its groups depend on each other, or on the constructor's settings";
+  // A class such as Prodigy has one rate for all, which it raises while the gradients agree.
+  const json steady{{"gradient", std::string(Training::random_gradient) + " + draw(shape, 0, i)"}};
+  Training alike = plain_training(two, long_steps, no_fields, steady);
+  alike.events.front()["groups"] = {group_of(0), group_of(1)};
+  judge.compare({.name = "alike",
+                 .against = "an optimizer for each group",
+                 .run = alike,
+                 .other = each_alone(alike),
+                 .may_mean = entangled});
+  const bool may_ignore = !judge.result().notes.empty() || warms_up();
   const auto compare = [&](const char* name, const auto& with, const json& settings,
                            const json& arguments) {
     Training other = apart(with(no_fields), {group_of(0), group_of(1, arguments)});
     std::erase_if(other.events, [](const json& event) { return event.at("do") == "add_group"; });
-    judge.compare({.name = name,
-                   .against = "an optimizer for each group",
-                   .run = with(settings),
-                   .other = other,
-                   .may_mean = "its groups depend on each other, or on the constructor's settings",
-                   .unset = settings.empty() ? std::nullopt : std::optional(with(no_fields))});
+    Twin twin{name, "an optimizer for each group", with(settings), other};
+    twin.may_mean = entangled;
+    if (!may_ignore && !settings.empty()) twin.unset = with(no_fields);
+    judge.compare(twin);
   };
   // A group names its settings as PyTorch's own classes do.
   const json& survey = trainee_.survey();
@@ -284,6 +325,14 @@ void TwinProbes::groups(TwinJudge& judge) {
   if (survey.at("decay") == "weight_decay" &&
       (!description_.kernels.empty() || is_among(survey.at("group_settings"), "weight_decay")))
     compare("decay", together, decay, decay);
+  // Where the formula is known, every number that it has is a group's own.
+  const json others{{"betas", {0.5, 0.75}}, {"eps", 0.125}, {"momentum", 0.5}};
+  for (const auto& [name, value] : others.items()) {
+    const json own = survey.at("arguments").value(name, json());
+    if (!description_.kernels.empty() && is_among(survey.at("group_settings"), json(name)) &&
+        own.size() == value.size() && !is_among(survey.at("fixed"), json(name)))
+      compare(name.c_str(), together, {{name, value}}, {{name, value}});
+  }
   compare("added", added, own_rate, rate);
 }
 
@@ -297,7 +346,7 @@ void TwinProbes::scheduler(TwinJudge& judge) {
        .run = Training{usual()}.build().add("set_rate", {{"rate", rate.front()}}).steps(1, 6),
        .other = plain_training(usual(), 6, rate),
        .may_mean = "it uses the rate that it was built with, as well as its group's",
-       .unset = plain_training(usual(), 6)});
+       .unset = warms_up() ? std::nullopt : std::optional(plain_training(usual(), 6))});
   const json no_decay = scaled("decay", 0);
   judge.compare(
       {.name = "stopped",
@@ -322,10 +371,8 @@ void TwinProbes::overflow(TwinJudge& judge) {
 }
 
 void TwinProbes::arguments(TwinJudge& judge) {
-  // Gradients that fade let a second moment fall, without which AMSGrad does nothing.
-  const json fading{{"gradient", std::string(Training::random_gradient) + " * 0.5**t"}};
   const auto with = [&](const json& arguments) {
-    return plain_training(usual(), long_steps, arguments, fading);
+    return plain_training(fewer(), long_steps, arguments, fading);
   };
   const json& survey = trainee_.survey();
   for (const char* name : {"foreach", "fused"}) {

@@ -94,9 +94,15 @@ class TwinProbes {
 
   /// Finds out which tensors it takes.
   void try_tensors();
+  /// Two plain steps, unless it raises.
+  std::optional<Trained> try_steps(const std::vector<Tensors>& tensors, const Fields& arguments);
   /// Of the usual shapes that it takes.
   [[nodiscard]] std::vector<Tensors> usual(const std::string& dtype = "") const;
+  /// For JAX, which compiles each operation for each shape, only one matrix shape and the vector.
+  [[nodiscard]] std::vector<Tensors> fewer(const std::string& dtype = "") const;
   [[nodiscard]] bool is_pytorch() const { return description_.signature.library() == "torch"; }
+  /// Whether it has a warm-up of its own, during which it need not read its groups' rates.
+  bool warms_up();
   /// The argument for the "rate" or the "decay", at `factor` times its value, if it has one.
   Fields scaled(const char* role, double factor);
   struct ChangedArgument {

@@ -121,6 +121,16 @@ Training Training::with_fewer_steps(int first, int count) const {
   return shorter;
 }
 
+Training Training::stretched(int factor) const {
+  Training longer = *this;
+  for (json& event : longer.events) {
+    if (!event.contains("first")) continue;
+    event["first"] = (event.value("first", 0) - 1) * factor + 1;
+    event["last"] = event.value("last", 0) * factor;
+  }
+  return longer;
+}
+
 double Trained::state_roundoff() const {
   constexpr double of_packed = 0x1p-5;
   double coarsest = 0;

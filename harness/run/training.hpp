@@ -64,6 +64,8 @@ struct Training {
   [[nodiscard]] std::optional<Training> with_only(const Ids& ids) const;
   /// With at most `count` of the steps that begin at `first`.
   [[nodiscard]] Training with_fewer_steps(int first, int count) const;
+  /// With that many steps in place of each.
+  [[nodiscard]] Training stretched(int factor) const;
 };
 
 /// Of the tensors that were asked for, in that order.

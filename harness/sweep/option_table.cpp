@@ -302,7 +302,7 @@ std::vector<SweepOption> make_table() { return {
    bound(SETTING(allows_overwrite), yes_or_no(), never)},
   {"impl-arg", "NAME=VALUE", "an argument for the Python class, factory or function of --impl; may be repeated", scopes::users_python, run_only,
    {APPLY(add_impl_argument(s, v))}},
-  {"eager", "", "run a Python --impl without torch.compile (on when check is given an optimizer class)", scopes::users_python, run_only,
+  {"eager", "", "run a Python --impl without torch.compile, or most of XLA's optimisations (on when check is given an optimizer class)", scopes::users_python, run_only,
    bound(SETTING(is_eager), yes_or_no())},
   {"guard", "", "put the arrays of a NumPy or PyTorch --impl between guards while it is verified, so that a store past either end fails", scopes::users_python, run_only,
    bound(SETTING(is_guarded), yes_or_no())},

@@ -8,19 +8,31 @@ import torch
 class Momentum(torch.optim.Optimizer):
     """A formula that muonbench does not know: momentum, with each tensor's update normalised."""
 
-    def __init__(self, params, lr=0.01, beta=0.75, how=""):
+    def __init__(self, params, lr=0.01, beta=0.75, peaks=False, how=""):
+        if how == "refuses_values" and (beta != 0.75 or peaks):
+            raise ValueError("these are fixed")
+        self.how, self.first_rate, self.peaks = how, lr, peaks
         super().__init__(params, {"lr": lr, "beta": beta})
-        self.how, self.first_rate = how, lr
+
+    def add_param_group(self, group):
+        if self.how == "refuses_groups" and self.param_groups:
+            raise ValueError("it takes one group")
+        super().add_param_group(group)
 
     def load_state_dict(self, saved):
         if self.how == "crashes_on_loading":
             os.abort()
         super().load_state_dict(saved | ({"state": {}} if self.how == "forgets" else {}))
+        for state in self.state.values() if self.how == "forgets_peaks" else []:
+            state.pop("peak", None)
 
     @torch.no_grad()
     def step(self):
         for group in self.param_groups:
-            params = [p for p in group["params"] if p.grad is not None and p.numel()]
+            params = [p for p in group["params"] if p.grad is not None]
+            if self.how == "cancelled_by_empty" and not params[-1].numel():
+                continue
+            params = [p for p in params if p.numel() or self.how == "crashes_on_empty"]
             total = torch.stack([p.grad.float().norm() for p in params]).norm()
             for p in params[:200] if self.how == "drops_the_tail" else params:
                 g = p.grad / total if self.how == "clips" else p.grad
@@ -29,6 +41,12 @@ class Momentum(torch.optim.Optimizer):
                 m = self.state[p].setdefault("m", torch.zeros_like(p))
                 m.lerp_(g, group["beta"] if self.how == "swaps_weights" else 1 - group["beta"])
                 rate = self.first_rate if self.how == "keeps_its_rate" else group["lr"]
+                rate = self.param_groups[0]["lr"] if self.how == "first_groups_rate" else rate
+                peak = m.abs().max()
+                if self.peaks:
+                    peak = peak.maximum(self.state[p].get("peak", peak))
+                    self.state[p]["peek" if self.how == "crashes_on_switch" else "peak"] = peak
+                    rate = rate / self.state[p]["peak"]
                 noise = 1 + 0.1 * torch.randn_like(m) if self.how == "random" else 1
                 p -= rate * noise * m / (1 + m.square().mean().sqrt())
 
@@ -41,6 +59,31 @@ def plain_momentum(p, g, state, lr, beta):
 class Idle(Momentum):
     def step(self):
         pass
+
+
+class Wrapper(Momentum):
+    def __init__(self, model):
+        super().__init__(model.parameters())
+
+
+class SlowAdamW(Momentum):
+    """It is no AdamW, has modes, keeps its rate in a tensor, and first only gathers statistics."""
+
+    def __init__(self, params, lr=0.01):
+        super().__init__(params, torch.tensor(lr))
+        self.is_training = False
+
+    def train(self):
+        self.is_training = True
+
+    def eval(self):
+        self.is_training = False
+
+    def step(self):
+        assert self.is_training and self.param_groups[0]["lr"].numel()
+        self.param_groups[0]["calls"] = self.param_groups[0].get("calls", 0) + 1
+        if self.param_groups[0]["calls"] > 8:
+            super().step()
 
 
 class Needy(Momentum):
@@ -66,6 +109,8 @@ class AdamW(torch.optim.Optimizer):
 
     def rounded(self, x, step):
         seed = {"stochastic": torch.randint(1 << 30, ()).item(), "one_seed": step}.get(self.how)
+        if self.how == "truncates":
+            return (x.view(torch.int32) & -(1 << 16)).view(torch.float32)
         if seed is None:
             return x
         generator = torch.Generator().manual_seed(seed)
@@ -84,6 +129,9 @@ class AdamW(torch.optim.Optimizer):
                 t = self.calls if self.how == "one_clock" else t
                 m = self.first_moment(state, g, b1)
                 v = state.setdefault("v", torch.zeros_like(g)).lerp_(g * g, 1 - b2)
+                if self.how == "packed_with_even_variance":
+                    unit = v.max() / 255
+                    state["v"] = (v / unit).round() * unit
                 update = m / (1 - b1**t) / ((v / (1 - b2**t)).sqrt() + self.eps)
                 new = p.float() - lr * (update + group["weight_decay"] * p.float())
                 p.copy_(self.rounded(new, t) if p.dtype == torch.bfloat16 else new)

@@ -197,7 +197,7 @@ def test_pytorchs_muon_loses_its_momentum_in_bf16_without_nesterov():
     outcome = checked("torch.optim:Muon --probes nesterov,schedule,filter")
     if not outcome.cases[0]["impl_version"].startswith(("torch 2.10.", "torch 2.13.")):
         pytest.skip("the fault is known in PyTorch 2.10 and 2.13")
-    assert "Pass --skip filter" in outcome.err and "--skip schedule" not in outcome.err
+    assert "filter    not run" in outcome.err and "Not checked" not in outcome.err
     assert "recipe:     matches pytorch\n" in outcome.err
     failed = [case["run_command"] for case in outcome.cases if case["status"] == "fail"]
     assert failed and all("--no-nesterov" in c and "--param-dtype bf16" in c for c in failed)

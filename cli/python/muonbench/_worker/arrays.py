@@ -213,6 +213,12 @@ class JaxArrays(Arrays):
         jax.config.update("jax_default_matmul_precision", matmul)
         return f"jax {jax.__version__}"
 
+    def set_eager(self, is_eager: bool) -> None:
+        """JAX compiles even single operations, and this halves the time that it takes."""
+        option = "jax_disable_most_optimizations"
+        self.undo.callback(self.jax.config.update, option, self.jax.config.values[option])
+        self.jax.config.update(option, is_eager)
+
     def dtype(self, precision: str) -> Any:
         return getattr(self.jax.numpy, TYPE_NAMES[precision])
 

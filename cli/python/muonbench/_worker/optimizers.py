@@ -144,7 +144,23 @@ class TorchClass(LibraryOptimizer):
         return [p for name, p in found.items() if name not in (first, "params")]
 
     def names(self) -> list[str]:
+        """None of our formulas needs a closure, or has modes as AdamWScheduleFree does."""
+        closure = inspect.signature(self.inner.step).parameters.get("closure")
+        if self.has_modes() or (closure and closure.default is closure.empty):
+            return []
         return [base.__name__ for base in self.inner.__mro__]
+
+    def require_arguments(self, kernel: str) -> None:
+        first = next(iter(named_parameters(self.inner)), "")
+        if first.endswith(("model", "module", "optimizer")):
+            raise BadInputError(
+                f"its first argument is {first}, and not the parameters; check a subclass whose "
+                "constructor takes those first"
+            )
+        super().require_arguments(kernel)
+
+    def has_modes(self) -> bool:
+        return hasattr(self.inner, "train") and hasattr(self.inner, "eval")
 
     def make_mapping(self, kernel: str) -> Mapping:
         mapping = super().make_mapping(kernel)
@@ -186,6 +202,8 @@ class TorchClass(LibraryOptimizer):
                 if not state:
                     parameters = [torch.nn.Parameter(placed(view)) for view in views]
                     optimizer = self.build(parameters.copy(), arguments, is_muon)
+                    if self.has_modes():
+                        optimizer.train()
                     state.update(parameters=parameters, optimizer=optimizer)
                 for parameter, grad in zip(state["parameters"], grads):
                     parameter.grad = placed(grad)

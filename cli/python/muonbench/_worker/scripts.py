@@ -89,6 +89,7 @@ class Habits:
     has_modes: bool = False  # train() and eval()
     needs_dtensors: bool = False  # even in one process
     team_arguments: dict[str, Code] = field(default_factory=dict)  # that it needs even alone
+    has_tensor_rate: bool = False  # which a scheduler fills
     takes_step: bool = False  # of a plain function
     group_settings: list[str] = field(default_factory=list)  # the keys of its groups
 
@@ -155,8 +156,8 @@ class TorchWriter(Writer):
         self.owners: list[list[int]] = []  # the ids of each optimizer
         self.with_gradient: list[int] = []
         self.has_scaler = False
-        self.has_modes = self.habits.has_modes
         self.team_arguments = self.habits.team_arguments
+        self.has_modes, self.has_tensor_rate = self.habits.has_modes, self.habits.has_tensor_rate
 
     @property
     def first_optimizer(self) -> str:
@@ -202,7 +203,7 @@ class TorchWriter(Writer):
         self.owners = [[i for group in groups for i in group["ids"]]]
         calls = [self.constructed(groups, arguments)]
         if stock:
-            self.has_modes = False
+            self.has_modes = self.has_tensor_rate = False
             calls = [f"{stock}({', '.join([parameters(self.owners[0]), *keywords(arguments)])})"]
         elif apart:
             self.owners = [group["ids"] for group in groups]
@@ -226,7 +227,8 @@ class TorchWriter(Writer):
         return [added, *self.switch("train")]
 
     def set_rate(self, rate: float) -> list[str]:
-        return [f'for group in opt.param_groups: group["lr"] = {rate}']
+        change = f".fill_({rate})" if self.has_tensor_rate else f" = {rate}"
+        return [f'for group in opt.param_groups: group["lr"]{change}']
 
     def pause(self, reloads: bool) -> list[str]:
         reload = [

@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 
 from .arrays import array_library
-from .optimizers import LibraryOptimizer, named_parameters, takes_any_keyword, unwrapped
+from .optimizers import LibraryOptimizer, TorchClass, named_parameters, takes_any_keyword, unwrapped
 from .placements import OF_DTENSORS, ONE_SHARD, RankWriter
 from .reproducer import DRAW, reproducer
 from .scripts import GROUP_OF_ONE, FunctionWriter, Habits, OptaxWriter, TorchWriter, Writer
@@ -134,6 +134,8 @@ class Training:
         given = mapping.arguments(**settings) if settings else mapping.arguments_to_exercise()
         values = self.optimizer.values
         arguments = {name: v for name, v in given.items() if repr(v) != repr(values.get(name))}
+        if not settings and "momentum" not in named_parameters(self.kind):
+            arguments.pop("momentum", None)  # it is a base's, which the class may set itself
         if self.habits is None and self.library == "torch":
             self.habits = self.try_habits(arguments, device, "muon" in kernel)
         self.habits = self.habits or Habits()
@@ -142,10 +144,10 @@ class Training:
 
     def try_habits(self, arguments: dict[str, Any], device: str, is_muon: bool) -> Habits:
         """No signature shows these, so this is the first way in which a step succeeds."""
-        assert self.optimizer
+        assert isinstance(self.optimizer, TorchClass)
         torch, kind = import_module("torch"), self.optimizer.inner
         self.undo.callback(torch.set_rng_state, torch.get_rng_state())
-        usual = Habits(arguments, has_modes=hasattr(kind, "train") and hasattr(kind, "eval"))
+        usual = Habits(arguments, has_modes=self.optimizer.has_modes())
         usual.team_arguments = self.optimizer.team.arguments()
         usual.needs_dtensors = self.optimizer.needs_dtensors
         usual.needs_process_group = bool(usual.team_arguments) or usual.needs_dtensors
@@ -159,7 +161,9 @@ class Training:
                     self.start(self.torch_writer(None, habits, device, True, 0, 0), 0)
                     for event in ONE_STEP:
                         self.run(getattr(self.writer, event["do"])(**without_do(event)))
-                habits.group_settings = list(getattr(self.names["opt"], "param_groups", [{}])[0])
+                group = getattr(self.names["opt"], "param_groups", [{}])[0]
+                habits.group_settings = list(group)
+                habits.has_tensor_rate = torch.is_tensor(group.get("lr"))
                 return habits
             except Exception as error:
                 if "process group" in str(error).lower() and not torch.distributed.is_initialized():
@@ -245,9 +249,15 @@ class Training:
             return True
         if self.habits and self.habits.needs_dtensors and re.search(OF_DTENSORS, str(error)):
             return True
+=======
+        if self.use == "invented":
+            # It needs a library, or another argument that is None.
+            lacks = isinstance(error, (ImportError, SystemExit)) or "NoneType" in str(error)
+            return do == "build" or lacks or is_deliberate(error, self.kind)
+>>>>>>> 9fe24d2 (Mend what real optimizer libraries and fresh faults showed in the twin probes)
         is_own_type = type(error).__module__ != "builtins"
         validates = isinstance(error, (ValueError, AssertionError)) or is_own_type
-        validates |= self.use == "invented" or bool(re.search("support|requir|must", str(error)))
+        validates |= bool(re.search("support|requir|must", str(error)))
         return validates and not self.has_reloaded and is_deliberate(error, self.kind)
 
     def play(self, do: str, **fields: Any) -> Answer:
