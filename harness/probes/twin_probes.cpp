@@ -40,6 +40,25 @@ json group_of(int id, const json& settings = no_fields) {
   return {{"ids", {id}}, {"settings", settings}};
 }
 
+// Those that the oracle takes, by their own names or by those of the other array library.
+json for_oracle(const json& arguments, const json& survey) {
+  json offered = no_fields;
+  for (const auto& [ours, theirs] : {std::pair("lr", "learning_rate"), {"learning_rate", "lr"}}) {
+    if (arguments.contains(ours)) offered[theirs] = arguments.at(ours);
+  }
+  if (const json betas = arguments.value("betas", json()); betas.size() == 2)
+    offered.update({{"b1", betas[0]}, {"b2", betas[1]}});
+  if (arguments.contains("b1") && arguments.contains("b2"))
+    offered["betas"] = {arguments.at("b1"), arguments.at("b2")};
+  offered.update(arguments);
+  json taken = no_fields;
+  for (const auto& [name, value] : offered.items()) {
+    const bool is_named = is_among(survey.at("names"), json(name));
+    if (is_named || (survey.at("takes_any") && arguments.contains(name))) taken[name] = value;
+  }
+  return taken;
+}
+
 Training each_alone(const Training& training) {
   return apart(training, mapped(ids_of(training.tensors), [](int id) { return group_of(id); }));
 }
@@ -415,13 +434,7 @@ void TwinProbes::oracle(TwinJudge& judge) {
   if (!oracle_) return;
   Trainee& oracle = *oracle_;
   const json& offered = oracle.survey();
-  const auto is_taken = [&](const std::string& name) {
-    return offered.at("takes_any") || is_among(offered.at("names"), json(name));
-  };
-  json shared = no_fields;
-  for (const auto& [name, value] : trainee_.survey().at("arguments").items()) {
-    if (is_taken(name)) shared[name] = value;
-  }
+  const json shared = for_oracle(trainee_.survey().at("arguments"), offered);
   // Parameters in 16 bits would round the updates away, so --dtype says only how finely it
   // computes.
   double roundoff = 0;
@@ -434,9 +447,13 @@ void TwinProbes::oracle(TwinJudge& judge) {
   auto changes = changed_arguments();
   changes.insert(changes.begin(), {"defaults", no_fields, Use::legal});
   for (const auto& [name, change, use] : changes) {
-    if (!change.empty() && !is_taken(change.begin().key())) continue;
-    json arguments = shared;
-    arguments.update(change);
+    json own = trainee_.survey().at("arguments");
+    own.update(change);
+    const json arguments = for_oracle(own, offered);
+    if (!change.empty() && arguments == shared) {
+      judge.result().untried.push_back(name);
+      continue;
+    }
     judge.compare({.name = name,
                    .against = "the oracle",
                    .run = plain_training(usual("fp32"), 2 * long_steps, change),
