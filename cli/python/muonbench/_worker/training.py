@@ -241,20 +241,13 @@ class Training:
         """As opposed to a crash. harness/run/training.hpp gives the rules, with `Use`."""
         if isinstance(error, NotImplementedError) or self.use == "guessed":
             return True
-        if self.use == "invented" and (
-            do == "build"
-            or isinstance(error, (ImportError, SystemExit))
-            or "Sharding propagation failed" in str(error)
-        ):
-            return True
         if self.habits and self.habits.needs_dtensors and re.search(OF_DTENSORS, str(error)):
             return True
-=======
         if self.use == "invented":
-            # It needs a library, or another argument that is None.
-            lacks = isinstance(error, (ImportError, SystemExit)) or "NoneType" in str(error)
+            # It needs a library, another argument that is None, or a rule for DTensors.
+            lacks = isinstance(error, (ImportError, SystemExit))
+            lacks |= bool(re.search("NoneType|Sharding propagation failed", str(error)))
             return do == "build" or lacks or is_deliberate(error, self.kind)
->>>>>>> 9fe24d2 (Mend what real optimizer libraries and fresh faults showed in the twin probes)
         is_own_type = type(error).__module__ != "builtins"
         validates = isinstance(error, (ValueError, AssertionError)) or is_own_type
         validates |= bool(re.search("support|requir|must", str(error)))
