@@ -128,9 +128,17 @@ def run(impl, fault=None, **flags):
         return str(error)
 class OddSGD(Plain):
     pass
+def broken_adam(learning_rate, b1=0.9, b2=0.999, eps=1e-8):
+    return {{}}["missing"]
+try:
+    muonbench.check(broken_adam, kernel="adam", device="cpu", probes="rate")
+except muonbench.CheckError as error:
+    factory = sorted({{row["status"] for row in error.report.cases}})
 timed = dict(no_timing=False, max_time=0.2)
 faults = "buffer tenth rare matrices raises nan still".split()
 print(json.dumps({{fault: run(Plain, fault) for fault in faults}} | dict(
+    factory=factory,
+    bf16=run(torch.optim.AdamW, model=None, shape=4096, dtype="bf16"),
     plain=run(Plain, **timed),
     closure=run(NeedsClosure),
     shape=run(Plain, model=None, shape="3x16x8", dtype="bf16"),
@@ -184,6 +192,17 @@ def test_a_broken_class_does_not_pass(runs, fault, status, cause):
     row = runs[fault]
     assert (row["passed"], row["status"], row["counts"]) == (False, status, None)
     assert cause in row["reason"]
+
+
+@needs_pytorch
+def test_a_factory_that_raises_fails_its_check(runs):
+    assert runs["factory"] == ["fail"]
+
+
+@needs_pytorch
+def test_a_run_says_when_rounding_hides_the_second_beta(runs):
+    assert "beta2_not_judged" in runs["bf16"]["warnings"]
+    assert "beta2_not_judged" not in runs["adamw"]["warnings"]
 
 
 @needs_pytorch
