@@ -61,9 +61,9 @@ def keep_freed_memory() -> None:
     mallopt(trim_threshold, 1 << 30)
 
 
-def hand_over(caller: int) -> None:
+def hand_over(caller: int, words: list[str]) -> None:
     """Gives the connection to the Python that holds the kernel. See the package's _caller.py."""
-    message = json.dumps(sys.argv[1:]).encode()
+    message = json.dumps(words).encode()
     ours, theirs = os.pipe()
     socket.send_fds(socket.socket(fileno=caller), [message], [CHANNEL, MARKS, theirs])
     os.close(CHANNEL)
@@ -77,7 +77,7 @@ class Kernel:
     """As the arguments name it."""
 
     def __init__(self, words: list[str]) -> None:
-        words = words.copy()
+        self.words = words = words.copy()  # without the imports
         self.imports = json.loads(words.pop()) if words[-1].startswith("{") else {}
         self.threads, self.source, self.name, *self.arguments = words
 
@@ -133,7 +133,7 @@ def main() -> None:
     kernel = Kernel(sys.argv[1:])
     caller = json.loads(os.environ.pop("MUONBENCH_CALLER", "{}"))
     if f"{kernel.source}:{kernel.name}" in caller:
-        return hand_over(caller[f"{kernel.source}:{kernel.name}"])
+        return hand_over(caller[f"{kernel.source}:{kernel.name}"], kernel.words)
     if "TORCHELASTIC_RUN_ID" in os.environ:  # a class may read these, and this process is alone
         os.environ |= {"RANK": "0", "WORLD_SIZE": "1", "LOCAL_WORLD_SIZE": "1"}
     set_environment(kernel.threads)
