@@ -24,8 +24,8 @@ std::vector<std::string> all_values(const Arguments& arguments, const std::strin
 std::vector<std::string> worker_words(const Arguments& arguments) {
   std::vector<std::string> words;
   for (const Flag& flag : worker_flags()) {
-    if (const auto value = arguments.value(flag.name))
-      words.insert(words.end(), {"--" + flag.name, *value});
+    for (const std::string& value : all_values(arguments, flag.name))
+      words.insert(words.end(), {"--" + flag.name, value});
   }
   return words;
 }
@@ -62,7 +62,7 @@ ExitCode check(const Arguments& arguments) {
   set_threads(arguments);
   const ProbeChoice choice =
       ProbeChoice::parse(all_values(arguments, "probes"), all_values(arguments, "skip"));
-  Devices devices;
+  Devices devices(worker);
   Bench bench(devices, {.timing = false, .tune = false, .worker = worker});
   const Request flags = request_from(arguments);
   const std::vector<KernelPlan> plans =
@@ -81,6 +81,7 @@ ExitCode check(const Arguments& arguments) {
   refuse_idle_worker_flags(arguments, mapped(plans, [](const KernelPlan& plan) {
                              return plan.description.implementation;
                            }));
+  refuse_misplaced(cases);
   require_finite_inputs(cases);
   Output output(arguments, files, {.shows_results = false});
   tell_notes(sweeps, devices);
@@ -91,7 +92,7 @@ ExitCode check(const Arguments& arguments) {
   if (arguments.has("ranks") && std::ranges::none_of(probes(), uses_ranks))
     tell("--ranks has no effect, since none of the probes that use it is chosen");
 
-  output.begin(record_from<RunContext>(make_context(arguments.command_line, devices.opened())));
+  output.begin(record_from<RunContext>(make_context(arguments.command_line, devices)));
   std::ostream& terminal = output.has_data_on_stdout() ? std::cerr : std::cout;
   Outcome outcome;
   try {

@@ -112,12 +112,12 @@ struct PlannedRun {
   std::optional<Shard> shard;
   bool is_scored = false;
 
-  PlannedRun(const Arguments& arguments, Ranks& ranks) {
+  PlannedRun(const Arguments& arguments, Ranks& ranks) : devices(worker_options(arguments)) {
     const Request flags = request_from(arguments);
     suite = choose_suite(arguments, flags);
     options = run_options(arguments);
     set_threads(arguments);
-    sweeps = sweeps_for_run(suite, flags, rank_choice(arguments), options);
+    sweeps = sweeps_for_run(suite, flags, rank_choice(arguments), options, devices);
     for (Sweep& sweep : sweeps) sweep.settings.is_counted = !options.profile && !options.dry_run;
     gate = gate_options(arguments);
     std::vector<Implementation> implementations;
@@ -153,6 +153,7 @@ struct PlannedRun {
     append(sweeps.front().notes, unused_flags(flags, cases));
     append(sweeps.front().notes, flags_idle_in_mode(arguments, options));
     refuse_unchecked_limits(cases, options.verify);
+    refuse_misplaced(cases);
     cases = own_share();
     gate.rules.time.cases = std::max<std::size_t>(1, cases.size());
     options.is_decided = [rules = gate.rules.time](const auto& old_ms, const auto& new_ms) {
@@ -166,8 +167,19 @@ struct PlannedRun {
       sweeps.front().notes.emplace_back(
           "this shard is empty, since the sweep has fewer inputs than shards");
     ranks.plan(cases, options);
-    is_scored = suite.scored && flags.size() == flags.count("device") &&
-                sweeps.front().devices.size() == 1 && !shard && !arguments.has("cases");
+    is_scored = suite.scored && !shard && !arguments.has("cases") && has_suites_own_work(flags);
+  }
+
+  /// Each piece of it once, on one device. It may be anyone's kernel that does it.
+  [[nodiscard]] bool has_suites_own_work(const Request& flags) const {
+    if (flags.size() > flags.count("device") + flags.count("impl") + flags.count("impl-arg"))
+      return false;
+    std::vector<Sweep> own = sweeps_of(suite, {});
+    for (Sweep& sweep : own) sweep.devices = {sweeps.front().devices.front()};
+    const auto work_of = [](const std::vector<Case>& some) {
+      return mapped(some, std::mem_fn(&Case::comparison_key));
+    };
+    return std::ranges::is_permutation(work_of(cases), work_of(expand(own)));
   }
 
   [[nodiscard]] std::vector<Case> own_share() const {
@@ -260,7 +272,7 @@ ExitCode run(const Arguments& arguments) {
     return (planned = std::make_unique<PlannedRun>(arguments, ranks))->fingerprint();
   };
   if (!ranks.agree_on(plan_run)) return ExitCode::ok;  // rank 0 speaks for all
-  Json context = make_context(arguments.command_line, planned->devices.opened());
+  Json context = make_context(arguments.command_line, planned->devices);
   ranks.describe(planned->devices, context);
   std::unique_ptr<Reporter> reporter;
   const auto open_reports = [&] {

@@ -50,6 +50,8 @@ void tell_notes(std::span<const Sweep> sweeps, const Devices& devices) {
 
 std::vector<Flag> worker_flags() {
   return {{"python", "PATH", "the Python interpreter for --impl (MUONBENCH_PYTHON, or python3)"},
+          as_list({"preload", "MODULE",
+                   "a Python module or FILE.py to import first, such as torch_npu for torch:npu"}),
           {"impl-timeout", "SECONDS",
            "stop an --impl that takes longer than this to load or to answer a call (300)"}};
 }
@@ -60,6 +62,13 @@ WorkerOptions worker_options(const Arguments& arguments) {
   options.interpreter = arguments.value("python").value_or(options.interpreter);
   options.timeout_seconds =
       arguments.parsed("impl-timeout", number_between, 0.1, 1e6).value_or(options.timeout_seconds);
+  if (!arguments.has("preload")) return options;
+  for (const std::string& source : items_of({arguments.values.at("preload")})) {
+    if (source.ends_with(".py") && !is_file(source))
+      throw InputError("--preload: {}: there is no such file", source);
+    options.preloaded.push_back(source.ends_with(".py") ? std::filesystem::absolute(source).string()
+                                                        : source);
+  }
   return options;
 }
 
@@ -68,8 +77,9 @@ void refuse_idle_worker_flags(const Arguments& arguments, std::span<const Implem
     return !one.is_ours() && one.kind != Implementation::Kind::library;
   };
   const bool are_ours = std::ranges::all_of(all, &Implementation::is_ours);
+  const bool has_none = std::ranges::none_of(all, is_python);
   for (const auto& [flag, is_idle] :
-       {std::pair{"python", std::ranges::none_of(all, is_python)}, {"impl-timeout", are_ours}}) {
+       {std::pair{"python", has_none}, {"preload", has_none}, {"impl-timeout", are_ours}}) {
     if (!arguments.has(flag) || !is_idle) continue;
     if (are_ours && !arguments.has("impl"))
       throw InputError("--{} needs an --impl; without one, only muonbench's own kernels run", flag);

@@ -7,9 +7,7 @@
 
 // What the commands that take axes and settings have in common.
 
-namespace muonbench {
-struct WorkerOptions;
-}
+namespace muonbench {}
 
 namespace muonbench::cli {
 

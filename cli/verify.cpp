@@ -91,7 +91,7 @@ ExitCode verify(const Arguments& arguments) {
   std::ranges::for_each(unused, tell);
 
   Gate gate({.rules = {.allowed = allowed_by(arguments)}}, tell);
-  output.begin(record_from<RunContext>(make_context(arguments.command_line, {})));
+  output.begin(record_from<RunContext>(make_context(arguments.command_line, Devices())));
   try {
     std::unique_ptr<LoadedInput> loaded;
     for (const InputSource* source = nullptr; const Case& c : cases) {

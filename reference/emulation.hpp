@@ -1,6 +1,7 @@
 #pragma once
 
 #include "reference/matrix_truth.hpp"
+#include "reference/product_arithmetic.hpp"
 
 namespace muonbench::reference {
 
@@ -8,6 +9,7 @@ struct RoundingStyle {
   int coarseness = 1;        ///< a power of two that multiplies every rounding
   bool unfused = false;      ///< the norm, and each product and term of a sum, are rounded too
   bool scales_last = false;  ///< unfused as c * (A @ A), and not as (c * A) @ A
+  const ProductArithmetic* products = nullptr;  ///< of a device, if they are not the dtype's usual
 };
 
 /// Runs the exact result's program as a right kernel would: fp32 sums, and a rounding for each

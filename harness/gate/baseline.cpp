@@ -18,7 +18,7 @@ std::optional<Timings> timings_of(const ReportRow& row, bool has_threads) {
     return !samples.empty() && std::ranges::min(samples) > 0;
   };
   Timings timings{row.time_ms.samples, row.yardstick_ms.samples,
-                  (has_threads || row.ranks > 1) && row.device == "cpu"};
+                  (has_threads || row.ranks > 1) && row.device.ends_with("cpu")};
   if (!is_usable(timings.yardstick_ms)) timings.yardstick_ms.clear();
   if (timings.samples_ms.empty()) timings.samples_ms = {row.time_ms.median.value_or(0)};
   return is_usable(timings.samples_ms) ? std::optional(timings) : std::nullopt;

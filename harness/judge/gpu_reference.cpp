@@ -18,11 +18,13 @@ using reference::Transposed;
 // Below this the host takes a fraction of a second, which is less than loading cuSOLVER does.
 constexpr Index least_automatic_side = 1024;
 
+bool is_our_gpu(const DeviceChoice& device) { return device.kind.starts_with("cuda"); }
+
 Index least_side(const Case& c) {
   constexpr Index never = std::numeric_limits<Index>::max();
   switch (c.settings->reference) {
     case ReferencePlace::automatic:
-      return c.device.kind == "cpu" ? never : least_automatic_side;
+      return is_our_gpu(c.device) ? least_automatic_side : never;
     case ReferencePlace::cuda:
       return c.orthogonalises() ? 1 : never;
     case ReferencePlace::cpu:
@@ -50,7 +52,7 @@ bool is_finite(const Matrix& m) { return std::isfinite(reference::norm(m.values)
 }  // namespace
 
 GpuReference::GpuReference(const Case& c)
-    : gpu_(c.device.kind == "cpu" ? DeviceChoice{"cuda"} : c.device), least_side_(least_side(c)) {
+    : gpu_(is_our_gpu(c.device) ? c.device : DeviceChoice{"cuda"}), least_side_(least_side(c)) {
   if (takes(1)) algebra_on(gpu_);
 }
 

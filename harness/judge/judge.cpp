@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "harness/judge/device_rounding.hpp"
 #include "harness/judge/host_copy.hpp"
 #include "harness/judge/judges.hpp"
 #include "harness/judge/slips.hpp"
@@ -120,6 +121,14 @@ Index Judge::least_typical(const std::vector<float>& result) const {
 }
 
 Verdict Judge::operator()(const Case& c, const Outputs& outputs) {
+  Verdict verdict = judge_and_confirm(c, outputs);
+  if (verdict.status == Status::fail && outputs.fault.empty() && c.settings->diagnoses)
+    explain_by_device(c, verdict,
+                      [&](const Case& other) { return judge_and_confirm(other, outputs); });
+  return verdict;
+}
+
+Verdict Judge::judge_and_confirm(const Case& c, const Outputs& outputs) {
   Verdict verdict = judge_result(c, outputs);
   if (const Restatement restate = std::exchange(verdict.restatement, {})) {
     Claim claim{c};

@@ -25,6 +25,8 @@ class Judge {
                                                Index model_elements = 0);
 
  private:
+  /// With a `looks_like` only if the result passes as that.
+  Verdict judge_and_confirm(const Case& c, const Outputs& outputs);
   Verdict judge_result(const Case& c, const Outputs& outputs);
   reference::MatrixTruth& truth_of(std::size_t position);
   Verdict judge_one(const Case& c, const Outputs& outputs, std::size_t position);

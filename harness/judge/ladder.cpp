@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "harness/judge/device_rounding.hpp"
 #include "harness/judge/local_error.hpp"
 #include "reference/vectors.hpp"
 
@@ -51,6 +52,12 @@ class Ladder {
     if (f_.is_seen_inside) return verdict_.worsen(Status::fail, finding->text);
     verdict_.worsen(Status::fail, finding->text + "; " + worst_tile_);
     diagnose(finding->symptom);
+    if (const auto* products = coarse_products(c_)) {
+      verdict_.device_share =
+          std::fmax(emulated_error(0, {.products = products}),
+                    emulated_error(0, {.unfused = true, .products = products})) /
+          f_.error;
+    }
   }
 
   // The error of the whole can hide a zeroed tile or a dropped step. Those cannot pass the check of

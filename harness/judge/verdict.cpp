@@ -59,6 +59,7 @@ void Verdict::merge(const Verdict& other, const std::string& reason_prefix) {
   keep_worst(by_step.polar_error, other.by_step.polar_error);
   keep_worst(by_step.method_error, other.by_step.method_error);
   slack = {std::fmax(slack.rms, other.slack.rms), std::fmax(slack.largest, other.slack.largest)};
+  device_share = std::fmin(device_share, other.device_share);
   verified_matrices += other.verified_matrices;
   judged = judged || other.judged;
 }

@@ -66,6 +66,8 @@ struct Verdict {
     double rms = 0;
     double largest = 0;
   } slack{};
+  /// Of a failure on a device with coarse products: a right kernel's error there, over this one's.
+  double device_share = reference::no_value;
 
   /// Keeps the worse status, and the first reason for it.
   void worsen(Status new_status, std::string new_reason);

@@ -19,14 +19,6 @@ constexpr int most_in_a_round = 50;
 constexpr std::size_t enough_samples = 300;
 constexpr double warm_up_seconds = 0.003;
 
-// The device then works a fifth of the time. A cap acts within a long call, on any kernel alike, so
-// there the rest need only let the clock recover.
-void rest_after(double busy_seconds) {
-  constexpr double longest_rest = 0.2;
-  std::this_thread::sleep_for(
-      std::chrono::duration<double>(std::min(4 * busy_seconds, longest_rest)));
-}
-
 /// Keeps each repetition's times. Google Benchmark's own reporters print bare NaN and hide errors.
 class Collector final : public benchmark::BenchmarkReporter {
  public:
@@ -48,6 +40,14 @@ class Collector final : public benchmark::BenchmarkReporter {
 };
 
 }  // namespace
+
+// The device then works a fifth of the time. A cap acts within a long call, on any kernel alike, so
+// there the rest need only let the clock recover.
+void rest_after(double busy_seconds) {
+  constexpr double longest_rest = 0.2;
+  std::this_thread::sleep_for(
+      std::chrono::duration<double>(std::min(4 * busy_seconds, longest_rest)));
+}
 
 Sampler::Sampler(const TimingSettings& settings, bool is_for_baseline)
     : settings_(settings), least_rounds_(is_for_baseline ? 7 : 3) {}

@@ -46,4 +46,7 @@ class Sampler {
   double sampling_seconds_ = 0;
 };
 
+/// Leaves a GPU idle after so much work, so that it stays under its power cap.
+void rest_after(double busy_seconds);
+
 }  // namespace muonbench

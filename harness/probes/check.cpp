@@ -286,8 +286,10 @@ class KernelCheck {
     const auto which = std::ranges::mismatch(types, taken).in1 - types.begin();
     const std::string option = type_options.at(which);
     const Signature& signature = description_.signature;
-    const bool cannot_say = !signature.is_python() ||
-                            (signature.library() == "numpy" && c.element_type() == Storage::bf16);
+    const bool cannot_say =
+        !signature.is_python() ||
+        !c.device.has(row_named(precision_names, "dtype", types.at(which)).value) ||
+        (signature.library() == "numpy" && c.element_type() == Storage::bf16);
     if (cannot_say && !description_.flags.contains(option)) return;
     const bool is_only_here =
         result.probe->name == "dtypes" && !description_.flags.contains(option);

@@ -114,10 +114,33 @@ std::string doubt_in_guess(const Description& description, Bench& bench, Devices
                      description.kernels.front());
 }
 
-std::vector<Description> describe_python(const Request& flags, RunOptions& options) {
+// Before a kernel's worker starts, since some devices serve one process at a time.
+void open_python_devices(const Sweep& sweep, Devices& devices) {
+  for (const DeviceChoice& choice : sweep.devices) {
+    if (choice.is_python()) devices.get(choice);
+  }
+}
+
+void require_device_for(const Description& description, const Sweep& sweep) {
+  const Signature& signature = description.signature;
+  const auto fits = [&](const DeviceChoice& device) {
+    return !device.is_python() || device.library() == signature.library();
+  };
+  if (!signature.is_python() || std::ranges::any_of(sweep.devices, fits)) return;
+  const DeviceChoice& device = sweep.devices.front();
+  throw InputError("{} works on {} arrays, so it cannot run on {}{}",
+                   description.implementation.name, signature.library(), device.name(),
+                   signature.is_class()
+                       ? ""
+                       : fmt::format("; if it takes those of {0}, set ARRAYS = \"{0}\" in its file",
+                                     device.library()));
+}
+
+std::vector<Description> describe_python(const Request& flags, RunOptions& options,
+                                         Devices& devices) {
   std::vector<Description> all;
   if (!flags.contains("impl")) return all;
-  Devices devices;
+  open_python_devices(parse_sweeps(flags).front(), devices);
   Bench bench(devices, {.timing = false, .tune = false, .worker = options.worker});
   for (const std::string& text : items_of(flags.at("impl"))) {
     try {
@@ -271,11 +294,14 @@ void Description::ask_for_kernel() const {
 Description describe(Request flags, const std::string& text, Bench& bench, Devices& devices,
                      bool wants_formula) {
   set_option(flags, "impl", text);
-  Description description{parse_sweeps(flags).front().implementations.front(), flags};
+  const Sweep sweep = parse_sweeps(flags).front();
+  open_python_devices(sweep, devices);
+  Description description{sweep.implementations.front(), flags};
   const Implementation& implementation = description.implementation;
   if (implementation.is_ours()) description.flags.erase("impl");
   if (implementation.kind == Implementation::Kind::python)
     description.signature = Signature(bench.worker_for(implementation), implementation.function);
+  require_device_for(description, sweep);
 
   const Signature& signature = description.signature;
   description.is_told_kernel =
@@ -330,8 +356,8 @@ void tie_state_to_parameters(Request& request) {
 }
 
 std::vector<Sweep> sweeps_for_run(const Suite& suite, const Request& flags, const RankChoice& ranks,
-                                  RunOptions& options) {
-  const std::vector<Description> all = describe_python(flags, options);
+                                  RunOptions& options, Devices& devices) {
+  const std::vector<Description> all = describe_python(flags, options, devices);
   std::vector<Sweep> sweeps = sweeps_for_all(suite, flags, all);
   if (ranks.counts.empty()) return sweeps;
   for (const Description& one : all) one.signature.require_ranks(one.implementation.name);

@@ -51,7 +51,7 @@ void tie_state_to_parameters(Request& request);
 /// the same. A class of unknown formula has sweeps of its own. The workers that were asked are left
 /// in `options`, for the run to use.
 std::vector<Sweep> sweeps_for_run(const Suite& suite, const Request& flags, const RankChoice& ranks,
-                                  RunOptions& options);
+                                  RunOptions& options, Devices& devices);
 
 /// Runs a Muon class at its own defaults as each built-in recipe. The one that it matches, or else
 /// the nearest, goes into `description`, with a note that says how the class differs from it.

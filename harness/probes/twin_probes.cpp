@@ -76,8 +76,12 @@ TwinProbes::TwinProbes(const Description& description, const Case& ordinary, Ben
       return name_of(storage_names, storage_of(row_named(precision_names, "dtype", name).value));
     });
   }
+  if (!ordinary.device.has(Precision::bf16) && !description.flags.contains(option))
+    dtypes_.pop_back();
   if (description.oracle) {
-    oracle_.emplace(*description.oracle, bench, ordinary, false);
+    Case on_host = ordinary;  // a device may have no fp64, and must not vouch for itself
+    on_host.device = {"cpu"};
+    oracle_.emplace(*description.oracle, bench, on_host, false);
   }
 }
 

@@ -26,6 +26,8 @@ constexpr std::array recorded_variables{"NVIDIA_TF32_OVERRIDE",
                                         "CUBLAS_EMULATION_STRATEGY",
                                         "CUBLAS_WORKSPACE_CONFIG",
                                         "CUDA_VISIBLE_DEVICES",
+                                        "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE",
+                                        "XLA_FLAGS",
                                         "OPENBLAS_CORETYPE",
                                         "OPENBLAS_NUM_THREADS",
                                         "OMP_NUM_THREADS",
@@ -35,10 +37,10 @@ constexpr std::array recorded_variables{"NVIDIA_TF32_OVERRIDE",
 std::map<std::string, std::set<std::string>> devices_by_kind(const ReportedDevices& devices) {
   std::map<std::string, std::set<std::string>> kinds;
   for (const ReportedDevice& device : devices) {
-    kinds[device.kind].insert(
-        fmt::format("{} ({}, {} cache)", device.model,
-                    counted(device.processors, device.kind == "cpu" ? "thread" : "multiprocessor"),
-                    bytes_text(static_cast<double>(device.cache_bytes))));
+    kinds[device.kind].insert(fmt::format(
+        "{} ({}, {} cache)", device.model,
+        counted(device.processors, device.kind.ends_with("cpu") ? "thread" : "multiprocessor"),
+        bytes_text(static_cast<double>(device.cache_bytes))));
   }
   return kinds;
 }
@@ -76,6 +78,31 @@ Json make_context(const std::vector<std::string>& command, const std::vector<Dev
 std::string label_of(const RunContext& context) {
   const Json& label = member_of(context.source, "label");
   return label.is_string() ? label.get<std::string>() : "";
+}
+
+Json make_context(const std::vector<std::string>& command, const Devices& devices) {
+  Json context = make_context(command, devices.opened());
+  for (Json& device : context["devices"]) {
+    if (const auto arithmetic = devices.arithmetic_of({device["kind"], device["ordinal"]}))
+      device["products"] = products_json(*arithmetic);
+  }
+  return context;
+}
+
+Json products_json(const reference::DeviceArithmetic& arithmetic) {
+  const auto fields_of = [](const reference::Cut& cut) {
+    constexpr std::array names{"nearest", "truncated", "other"};
+    return Json{{"bits", cut.bits}, {"rounding", names.at(static_cast<std::size_t>(cut.rounding))}};
+  };
+  Json products = Json::object();
+  for (const auto& [dtype, found] : arithmetic) {
+    products[name_of(precision_names, dtype)] = {{"operands", fields_of(found.operands)},
+                                                 {"sums", fields_of(found.sums)},
+                                                 {"sum_block", found.sum_block},
+                                                 {"results", fields_of(found.results)},
+                                                 {"flushes_subnormals", found.flushes_subnormals}};
+  }
+  return products;
 }
 
 std::string hardware_text(const ReportedDevices& devices) {

@@ -1,13 +1,16 @@
 #pragma once
 
 #include "harness/report/row/row.hpp"
-#include "kernels/device.hpp"
+#include "harness/subjects/devices.hpp"
 
 namespace muonbench {
 
 /// The fields of a RunContext.
 Json make_context(const std::vector<std::string>& command, const std::vector<DeviceInfo>& devices);
+/// The same, with what is known of each device's products.
+Json make_context(const std::vector<std::string>& command, const Devices& devices);
 Json device_json(const DeviceInfo& device);
+Json products_json(const reference::DeviceArithmetic& arithmetic);
 
 // What reports say of their hardware. A GPU's number and the size of the memory do not
 // count, since they differ between runners that time alike.

@@ -60,7 +60,7 @@ const std::string& Fingerprints::of_file(const fs::path& path) {
 }
 
 void Bench::get_ready(const Case& c) {
-  if ((times(c) || tunes(c)) && warmed_.insert(&device(c)).second) warm_up(device(c));
+  if ((times(c) || tunes(c)) && warmed_.insert(&device(c)).second) warm_up(plain_work(c));
 }
 
 Tuning Bench::plan_for(const Case& c, const Input& input) {
@@ -104,9 +104,13 @@ Worker& Bench::worker_for(const Implementation& implementation, int ranks) {
   return workers_.try_emplace(key, implementation, options_.worker, ranks).first->second;
 }
 
-double Bench::ceiling_for(const Case& c, const Workload& work) {
-  Ceilings& ceilings = ceilings_.try_emplace(&device(c), device(c)).first->second;
-  return work.is_memory_bound() ? ceilings.copy_gbps() : ceilings.gemm_tflops(c.dtype);
+PlainWork Bench::plain_work(const Case& c) {
+  return PlainWork(device(c), c.device.is_python() ? &worker_for(*c.implementation) : nullptr);
+}
+
+Ceiling& Bench::ceiling_for(const Case& c, const Workload& work) {
+  const auto dtype = work.is_memory_bound() ? std::nullopt : std::optional(c.dtype);
+  return ceilings_.try_emplace({&device(c), dtype}, dtype).first->second;
 }
 
 }  // namespace muonbench

@@ -4,11 +4,12 @@
 #include <map>
 #include <set>
 
+#include "harness/measure/ceiling.hpp"
 #include "harness/measure/paired_sampler.hpp"
 #include "harness/measure/tuner.hpp"
 #include "harness/subjects/devices.hpp"
-#include "harness/subjects/vendor_work.hpp"
 #include "harness/subjects/worker_subject.hpp"
+#include "harness/subjects/yardstick.hpp"
 #include "harness/sweep/parts.hpp"
 
 namespace muonbench {
@@ -88,8 +89,11 @@ class Bench {
   /// The two sides of a paired gate have a process each, even if they are the same file.
   Worker& worker_for(const Implementation& implementation, int ranks = 0);
   Workers take_workers() && { return std::move(workers_); }
-  /// In GB/s for work that is bound by memory, and else in TFLOP/s.
-  double ceiling_for(const Case& c, const Workload& work);
+  /// On the case's device. Where that is an array library's, the case's own worker does it, since
+  /// some devices serve one process at a time.
+  PlainWork plain_work(const Case& c);
+  /// That of a copy for work that is bound by memory, and else that of a GEMM in the case's dtype.
+  Ceiling& ceiling_for(const Case& c, const Workload& work);
 
  private:
   Devices* devices_;
@@ -97,7 +101,7 @@ class Bench {
   Tuner tuner_;
   Fingerprints fingerprints_;
   std::set<const Device*> warmed_;
-  std::map<const Device*, Ceilings> ceilings_;
+  std::map<std::pair<const Device*, std::optional<Precision>>, Ceiling> ceilings_;
   Workers workers_;
 };
 

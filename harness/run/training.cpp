@@ -151,6 +151,7 @@ Trainee::Trainee(const Implementation& implementation, Bench& bench, const Case&
   const json settings{{"settings", prepared.at("arguments")},
                       {"coefficient_set", prepared.at("coefficient_set")}};
   setup_ = {{"device", prepared.at("device")},
+            {"library", prepared.at("library")},
             {"seed", ordinary.settings->seed},
             {"kernel", has_formula ? ordinary.kernel_name() : ""},
             {"settings", has_formula ? settings : json()}};

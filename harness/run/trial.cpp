@@ -105,7 +105,8 @@ void Trial::guarded(const Work& work) {
     stop(Status::fail, error.what());
   } catch (const Unsupported& error) {
     stop(Status::skipped, error.what());
-    if (case_->implementation->is_users()) warn_declined(result_.verdict);
+    if (case_->implementation->is_users() || case_->device.is_python())
+      warn_declined(result_.verdict);
   } catch (const InputError& error) {
     if (case_->implementation == bench_->options().against) throw;  // no case could be compared
     stop(Status::error, error.what());
@@ -356,9 +357,9 @@ void Trial::time_alone() {
   const std::unique_ptr<Subject> subject = make_subject();
   std::optional<Yardstick> yardstick;
   if (!result_.workload.is_memory_bound())
-    yardstick.emplace(device, case_->dtype);
+    yardstick.emplace(bench_->plain_work(*case_), case_->dtype);
   else if (!subject->time_own_yardstick(cache))
-    yardstick.emplace(device, subject->memory(), cache);
+    yardstick.emplace(bench_->plain_work(*case_), subject->memory(), cache);
   const auto time_yardstick = [&] {
     return yardstick ? yardstick->time() : subject->time_own_yardstick(cache).value_or(0);
   };
@@ -397,7 +398,7 @@ void Trial::time_paired(Trial& old) {
 
 void Trial::time_round() {
   guarded([&] {
-    result_.ceiling = bench_->ceiling_for(*case_, result_.workload);
+    bench_->ceiling_for(*case_, result_.workload).keep_up(bench_->plain_work(*case_));
     is_paired() ? time_paired(*old_) : time_alone();
   });
 }
@@ -430,6 +431,9 @@ Result Trial::finish() && {
   const std::vector<double>& samples_ms = is_paired() ? pairs_.new_ms() : sampler_.samples_ms();
   const bool has_times = timeable_ && !samples_ms.empty();  // an interrupt may leave none
   if (has_times) {
+    const Ceiling& ceiling = bench_->ceiling_for(*case_, result_.workload);
+    result_.ceiling = ceiling.best();
+    result_.ceiling_spread = ceiling.spread();
     keep_times(samples_ms);
     result_.yardstick_ms = sampler_.yardstick_ms();
   }
@@ -437,6 +441,7 @@ Result Trial::finish() && {
   if (judges_method) judge_method(result_.verdict);
   if (old_) {
     old_->result_.ceiling = result_.ceiling;
+    old_->result_.ceiling_spread = result_.ceiling_spread;
     if (is_paired() && has_times) old_->keep_times(pairs_.old_ms());
     if (judges_method) judge_method(old_->result_.verdict);
     result_.against = std::make_shared<Result>(std::move(old_->result_));

@@ -148,7 +148,8 @@ bool LibraryCase::wrote_outside() const {
 
 double LibraryCase::time_yardstick(Cache cache) {
   if (yardstick_) return yardstick_->time();
-  return yardstick_.emplace(*device_, mapped(arrays_, &GuardedArray::bytes), cache).time();
+  return yardstick_.emplace(PlainWork(*device_), mapped(arrays_, &GuardedArray::bytes), cache)
+      .time();
 }
 
 }  // namespace muonbench

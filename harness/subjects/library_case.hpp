@@ -7,7 +7,7 @@
 
 #include "harness/subjects/devices.hpp"
 #include "harness/subjects/operands.hpp"
-#include "harness/subjects/vendor_work.hpp"
+#include "harness/subjects/yardstick.hpp"
 #include "muonbench/muonbench_kernel.h"
 
 // A user's library, inside its worker.

@@ -52,12 +52,19 @@ std::vector<std::string> python_setting_names() {
 
 json python_case(const Case& c, const DeviceInfo& device) {
   if (!device.has_clock) throw Unsupported("Python cannot run on the simulated GPU");
+  for (const std::string& type :
+       {name_of(precision_names, c.dtype), name_of(storage_names, c.element_type()),
+        name_of(storage_names, c.job.state_type)}) {
+    if (!c.device.has(row_named(precision_names, "dtype", type).value))
+      throw Unsupported(fmt::format("{} has no {}", c.device.name(), type));
+  }
   return {
       {"shape", shape_of(c)},
       {"is_batch", c.shape().batch > 1},
       {"is_eager", c.settings->is_eager && c.implementation->kind == Implementation::Kind::python},
       {"coefficient_set", c.orthogonalises() ? json(c.coeffs().id()) : json()},
-      {"device", c.device.name()},
+      {"device", c.device.name_in_library()},
+      {"library", c.device.library()},
       {"storage", name_of(storage_names, c.element_type())},
       {"cache_bytes", device.cache_bytes},
       {"arguments", arguments_of(c)}};

@@ -59,7 +59,7 @@ std::vector<std::string> Worker::command() {
                      {"timeout", options_.timeout_seconds}};
     words.insert(words.end(), {"--ranks", ranks.dump()});
   }
-  words.push_back(threads);
+  append(words, std::vector{threads, json(options_.preloaded).dump()});
   const Implementation& one = implementation_;
   if (one.kind == Implementation::Kind::peer)
     words.insert(words.end(), {program().path_of("peers.py"), one.name});

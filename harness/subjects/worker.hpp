@@ -40,6 +40,13 @@
 //   loaded     gives the "files" of the code that the kernel has loaded, if they can be known
 //   burst, profile, release
 //
+// These need no kernel, but an array "library" and its "device", and may have a "precision":
+//
+//   describe   gives the device's "model", sizes and "libraries"
+//   multiply   gives left * right^T, for its two arrays of that "shape"
+//   time       gives the "seconds" of a plain product or copy that runs so many "times"
+//   forget     frees the arrays of those
+//
 // harness/run/training.hpp has the events for an optimizer class with many tensors, and
 // meter.hpp those that count what a step costs.
 //
@@ -58,6 +65,8 @@ struct WorkerOptions {
   bool has_small_steps = false;
   std::string interpreter{};     ///< empty if the user names none
   double timeout_seconds = 300;  ///< for one event; compiling can take minutes
+  /// Modules, or files by their absolute paths, to import before a Python kernel.
+  std::vector<std::string> preloaded{};
 };
 
 template <class Array>

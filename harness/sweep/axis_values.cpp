@@ -110,16 +110,39 @@ CoefficientSet parse_coefficient_set(std::string_view text, const std::filesyste
 DeviceChoice DeviceChoice::parse(std::string_view text) {
   const std::string name = folded(text);
   if (name == "cuda_sim") return {"cuda-sim"};
-  if (name == "auto" || name == "cpu" || name == "cuda") return {name};
-  if (!name.starts_with("cuda:")) reject_name("device", text, {"auto", "cpu", "cuda", "cuda:N"});
-  const auto ordinal = to_integer(name.substr(5));
-  if (!ordinal || *ordinal < 0 || *ordinal > 1023)
-    throw InputError("{} needs a GPU's number, as in cuda:0", in_quotes(text));
-  return {"cuda", static_cast<int>(*ordinal)};
+  if (name == "auto" || name == "cpu") return {name};
+  const std::vector<std::string_view> parts = split(name, ':');
+  const bool is_python = parts[0] == "torch" || parts[0] == "jax";
+  if (!is_python && parts[0] != "cuda")
+    reject_name("device", text, {"auto", "cpu", "cuda", "cuda:N", "torch:NAME", "jax:NAME"});
+  constexpr std::string_view letters = "abcdefghijklmnopqrstuvwxyz_0123456789";
+  if (is_python && (parts.size() < 2 || parts[1].empty() || to_integer(parts[1]) ||
+                    parts[1].find_first_not_of(letters) != std::string_view::npos)) {
+    throw InputError("{} needs the library's name for a device, as in torch:xpu or jax:tpu",
+                     in_quotes(text));
+  }
+  const std::string kind = is_python ? fmt::format("{}:{}", parts[0], parts[1]) : "cuda";
+  if (name == kind) return {kind};
+  const auto ordinal = to_integer(name.substr(kind.size() + 1));
+  // PyTorch keeps the number in a byte, so that its device 256 is its device 0.
+  if (!ordinal || *ordinal < 0 || *ordinal > (parts[0] == "torch" ? 127 : 1023))
+    throw InputError("{} needs a {}'s number, as in {}:0", in_quotes(text),
+                     is_python ? "device" : "GPU", kind);
+  return {kind, static_cast<int>(*ordinal)};
 }
 
 std::string DeviceChoice::name() const {
-  return kind == "cuda" ? fmt::format("cuda:{}", ordinal) : kind;
+  return kind == "cuda" || ordinal != 0 ? fmt::format("{}:{}", kind, ordinal) : kind;
+}
+
+std::string DeviceChoice::library() const {
+  const std::size_t colon = kind.find(':');
+  return colon == std::string::npos ? "" : kind.substr(0, colon);
+}
+
+std::string DeviceChoice::name_in_library() const {
+  if (is_cpu() && ordinal == 0) return "cpu";
+  return fmt::format("{}:{}", split(kind, ':').back(), ordinal);
 }
 
 }  // namespace muonbench

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "harness/inputs/coefficients/sets.hpp"
 #include "harness/support/data_files.hpp"
 #include "muonbench/spec/shape.hpp"
+#include "reference/product_arithmetic.hpp"
 
 // The syntax of the axes' values.
 
@@ -27,11 +29,23 @@ std::string restarts_text(const Restarts& restarts);
 CoefficientSet parse_coefficient_set(std::string_view text, const std::filesystem::path& base);
 
 struct DeviceChoice {
-  std::string kind = "auto";  ///< or "cpu", "cuda" or "cuda-sim"
+  std::string kind = "auto";  ///< or "cpu", "cuda", "cuda-sim", "torch:NAME" or "jax:NAME"
   int ordinal = 0;
+  /// Of a device of PyTorch or JAX, once it has been opened.
+  std::shared_ptr<const reference::DeviceArithmetic> arithmetic{};
 
   static DeviceChoice parse(std::string_view text);
   [[nodiscard]] std::string name() const;
+  /// "torch" or "jax", for a device that only that array library reaches. Else it is empty.
+  [[nodiscard]] std::string library() const;
+  [[nodiscard]] bool is_python() const { return !library().empty(); }
+  /// As an array library calls it: "cpu", "cuda:0" or "xpu:1".
+  [[nodiscard]] std::string name_in_library() const;
+  [[nodiscard]] bool is_cpu() const { return kind == "cpu" || kind.ends_with(":cpu"); }
+  /// Whether it has arrays of that type, as far as is known.
+  [[nodiscard]] bool has(Precision dtype) const {
+    return !arithmetic || arithmetic->contains(dtype);
+  }
 };
 
 }  // namespace muonbench

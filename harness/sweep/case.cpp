@@ -70,8 +70,20 @@ Job unknown_job() {
 std::string Case::describe() const { return id_of(*this, true); }
 std::string Case::comparison_key() const { return id_of(*this, false) + "@" + device.name(); }
 
+std::string Case::why_misplaced() const {
+  using Kind = Implementation::Kind;
+  const Kind kind = implementation->kind;
+  if (!device.is_python() || kind == Kind::python) return "";
+  if (kind == Kind::peer && device.library() == "torch") return "";
+  return fmt::format(
+      "{} cannot run on {}, which needs {}",
+      kind == Kind::builtin ? "our own kernels" : implementation->name, device.name(),
+      device.library() == "torch" ? "--impl pytorch, or an --impl in PyTorch" : "an --impl in JAX");
+}
+
 std::string Case::skip_reason() const {
   if (!input->unusable.empty()) return input->unusable;
+  if (std::string reason = why_misplaced(); !reason.empty()) return reason;
   if (is_parallel() && !implementation->is_ours()) return "--parallel runs only our own kernels";
   if (input->micro_batches > 1 && element_type() != Storage::fp32)
     return "--accumulate needs fp32 gradients";

@@ -76,6 +76,8 @@ struct Case {
   [[nodiscard]] Partition own_partition() const {
     return {partition.mode, orthogonalises() ? partition.dim : 1, partition.ranks};
   }
+  /// Why its implementation cannot run on its device, or nothing.
+  [[nodiscard]] std::string why_misplaced() const;
   /// Why it cannot run on any machine, or nothing.
   [[nodiscard]] std::string skip_reason() const;
 

@@ -175,7 +175,7 @@ std::vector<SweepOption> make_table() { return {
    {APPLY(s.jobs.push_back(job_named(v)))}, "ns"},
   {"impl", "NAME", "builtin, pytorch, FILE.py:NAME, module:NAME or LIBRARY.so", scopes::all, run_only,
    {APPLY(s.implementations.push_back(Implementation::parse(v, base)))}, "builtin"},
-  {"device", "NAME", "auto, cpu, cuda or cuda:N", scopes::all, run_only,
+  {"device", "NAME", "auto, cpu, cuda, cuda:N, or any device of PyTorch or JAX, such as torch:xpu or jax:tpu", scopes::all, run_only,
    {APPLY(s.devices.push_back(DeviceChoice::parse(v)))}, "auto"},
   {"shape", "SHAPE", "ROWSxCOLS, BATCHxROWSxCOLS, or N: a square or a length", scopes::generated, run_only,
    {APPLY(s.shapes.push_back(parse_shape(v)))}, "1024x1024"},

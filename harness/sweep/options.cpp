@@ -1,5 +1,7 @@
 #include "harness/sweep/options.hpp"
 
+#include <set>
+
 #include "kernels/support/errors.hpp"
 #include "kernels/support/text.hpp"
 
@@ -63,6 +65,18 @@ void refuse_unchecked_limits(std::span<const Case> cases, bool verifies) {
     if (std::ranges::none_of(limited, [&](const Case* c) { return scope.covers(*c); }))
       throw InputError("--{} cannot be checked on any of these cases: it applies only to {}", name,
                        scope.description);
+  }
+}
+
+void refuse_misplaced(std::span<const Case> cases) {
+  std::set<std::string> placed;
+  for (const Case& c : cases) {
+    if (c.why_misplaced().empty()) placed.insert({c.device.name(), c.implementation->name});
+  }
+  for (const Case& c : cases) {
+    if (!placed.contains(c.device.name()) ||
+        (c.implementation->is_users() && !placed.contains(c.implementation->name)))
+      throw InputError("{}", c.why_misplaced());
   }
 }
 

@@ -82,4 +82,7 @@ std::vector<std::string> unused_flags(const Request& flags, std::span<const Case
 /// Refuses an accuracy limit that no case would be held to, since it would be reported as met.
 void refuse_unchecked_limits(std::span<const Case> cases, bool verifies = true);
 
+/// Refuses a device on which none of the cases can run, and a user's kernel that can run on none.
+void refuse_misplaced(std::span<const Case> cases);
+
 }  // namespace muonbench

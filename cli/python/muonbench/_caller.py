@@ -17,6 +17,7 @@ from select import select
 from typing import Any
 
 from ._kernels import arrays_of, impl_name, unwrapped
+from ._worker.loading import preload
 from ._worker.server import Server
 
 
@@ -80,7 +81,7 @@ class Caller(ExitStack):
         from ._worker.session import Session  # late, since the command starts faster without NumPy
 
         message, (channel, marks, pipe), *_ = socket.recv_fds(self.ours, 1 << 18, 3)
-        threads, source, name, *arguments = json.loads(message)
+        threads, preloaded, source, name, *arguments = json.loads(message)
         server = Server(channel, source)
         connection = self.enter_context(ExitStack())
         connection.callback(os.close, pipe)
@@ -88,5 +89,10 @@ class Caller(ExitStack):
         connection.callback(server.close)
         kernel = self.kernels[f"{source}:{name}"]
         arrays = self.arrays or arrays_of(kernel)
-        if server.start(lambda: Session(kernel, arguments, arrays, int(threads), marks, self)):
+
+        def start() -> Session:
+            preload(json.loads(preloaded))
+            return Session(kernel, arguments, arrays, int(threads), marks, self)
+
+        if server.start(start):
             self.servers[server.socket] = server, connection

@@ -214,7 +214,8 @@ BOOST_AUTO_TEST_CASE(a_steps_yardstick_reads_its_very_pages_in_the_same_state_of
       return std::ranges::count(resident, 0);
     };
     ScriptedDevice device;
-    const Yardstick yardstick(device, {Bytes(static_cast<std::byte*>(fresh), size)}, cache);
+    const Yardstick yardstick(PlainWork(device), {Bytes(static_cast<std::byte*>(fresh), size)},
+                              cache);
     BOOST_TEST(untouched_pages() > 0);
     static_cast<void>(yardstick.time());
     BOOST_TEST(untouched_pages() == 0);

@@ -253,6 +253,7 @@ const auto table = std::to_array<Column>({
   COUNT(state_bytes), COUNT(peak_bytes), COUNT(launches), COUNT(collectives), COUNT(bytes_sent),
   {"", "placement", VALUE(r.c.layout.ranks > 0 ? Json(r.c.layout.placement_name()) : Json())},
   {"", "loaded_files", VALUE(r.loaded_files.empty() ? Json() : Json(r.loaded_files))},
+  {"ceiling", "spread", VALUE(json(r.ceiling_spread))},
 });
 // clang-format on
 

@@ -46,6 +46,7 @@ struct Result {
   std::optional<double> time_ratio{};
   std::optional<double> adamw_ratio{};
   std::optional<double> ceiling{};  ///< in GB/s if it is bound by memory, and else in TFLOP/s
+  std::optional<double> ceiling_spread{};
   std::optional<PhaseTimes> phases{};
   Communication communication{};
   std::optional<int> rank{};  ///< that it was dealt to

@@ -30,7 +30,7 @@ Json gbench_context(const RunContext& context) {
   Json caches = Json::array();
   for (const ReportedDevice& device : context.devices) {
     caches.push_back({{"type", "Unified"},
-                      {"level", device.kind == "cpu" ? 3 : 2},
+                      {"level", device.kind.ends_with("cpu") ? 3 : 2},
                       {"size", device.cache_bytes},
                       {"num_sharing", device.processors}});
   }

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from functools import cache
 from importlib import import_module
 from math import prod
 from time import perf_counter  # before a kernel can replace it
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,15 @@ def host_flush_buffer(cache_bytes: int) -> Floats:
     return np.ones(2 * cache_bytes // 4, np.float32)
 
 
+class AbsentDeviceError(RuntimeError):
+    """The library has no such device."""
+
+
+def size_in(properties: Any, *names: str) -> int:
+    """Each vendor has its own name for a size. Gives 0 if the library has none of these."""
+    return next((int(getattr(properties, n)) for n in names if hasattr(properties, n)), 0)
+
+
 class Arrays:
     """NumPy, and what the others share with it."""
 
@@ -35,7 +44,10 @@ class Arrays:
         """`undo` puts the library's settings back, for a kernel that runs in its user's process."""
         self.undo = undo
         self.device = device
-        self.on_gpu = device != "cpu"
+        self.kind, _, ordinal = device.partition(":")
+        self.ordinal = int(ordinal or 0)
+        self.on_gpu = self.kind != "cpu"  # or on any other accelerator
+        self.keeps_results = self.on_gpu  # a kernel's result must be on the device too
         self.cache_bytes = cache_bytes
         self.version = self.start(precision)
 
@@ -44,6 +56,17 @@ class Arrays:
         if self.device != "cpu":
             raise NotImplementedError("NumPy arrays cannot be on a GPU; use --device cpu")
         return f"numpy {np.__version__}"
+
+    def require_device(self, count: int, version: str) -> None:
+        """`count` is how many of its kind there are."""
+        if self.ordinal >= count:
+            found = f"only {count}, numbered from 0" if count else f"no {self.kind} device"
+            hint = "" if count else "; if a module adds it, name that with --preload"
+            raise AbsentDeviceError(f"{version} finds {found}{hint}")
+
+    def describe(self) -> dict[str, Any]:
+        """The device's model and sizes, and the versions of the libraries that drive it."""
+        raise NotImplementedError
 
     def set_eager(self, is_eager: bool) -> None:
         """Turns torch.compile off, or on again."""
@@ -73,6 +96,20 @@ class Arrays:
         flat[whole * len(period) :] = period[:rest]
         return array
 
+    def copy(self, array: Any, into: Any) -> Any:
+        """Gives `into`, or what has taken its place."""
+        into[:] = array
+        return into
+
+    def other_place(self, array: Any) -> str:
+        """Where it is, if it is not one of this library's arrays on this device."""
+        return ""
+
+    def misplacement(self, result: Any) -> str:
+        """What is wrong with where a result is, or nothing."""
+        place = self.other_place(result) if self.keeps_results else ""
+        return place and f"the result is {place}, and not a {self.name} array on {self.device}"
+
     def is_plain(self, array: Any) -> bool:
         return type(array) is np.ndarray and array.dtype != object
 
@@ -97,8 +134,9 @@ class Arrays:
         host_flush_buffer(self.cache_bytes)[::16].max(initial=0)  # empty if the size is unknown
 
     def seconds_of(self, call: Callable[[], Any]) -> float:
+        """The device must be idle. `call` gives what has to be waited for."""
         start = perf_counter()
-        call()
+        self.wait(call())
         return perf_counter() - start
 
     def profile(self, name: str, call: Callable[[], Any]) -> None:
@@ -113,16 +151,35 @@ class TorchArrays(Arrays):
 
     def start(self, precision: str) -> str:
         self.torch = torch = import_module("torch")
-        if self.on_gpu and not torch.cuda.is_available():
-            raise RuntimeError("this PyTorch cannot use the GPU")
-        if self.on_gpu:
-            self.undo.enter_context(torch.cuda.device(self.device))
-            torch.cuda.set_device(self.device)
+        version = f"torch {torch.__version__}"
+        # Each kind of device has a module of its name, such as torch.xpu, with the same functions.
+        self.module = cast(Any, getattr(torch, self.kind, None))
+        is_there = hasattr(self.module, "synchronize") and self.module.is_available()
+        self.require_device(self.module.device_count() if is_there else 0, version)
+        if self.on_gpu and hasattr(self.module, "set_device"):  # Apple has only one
+            self.undo.callback(self.module.set_device, self.module.current_device())
+            self.module.set_device(self.ordinal)
         self.undo.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
         torch.set_float32_matmul_precision("high" if precision == "tf32" else "highest")
         self.undo.enter_context(torch.no_grad())
         INTERPRETER.serve(self.device, self.undo)
-        return f"torch {torch.__version__}"
+        return version
+
+    def describe(self) -> dict[str, Any]:
+        found = getattr(self.module, "get_device_properties", lambda _: None)(self.ordinal)
+        name = getattr(self.module, "get_device_name", lambda _: self.kind)(self.ordinal)
+        runtimes = {"cuda": ("cuda", "hip")}.get(self.kind, (self.kind,))
+        return {
+            "model": str(name),
+            "processors": size_in(found, "multi_processor_count", "gpu_subslice_count"),
+            "memory_bytes": size_in(found, "total_memory"),
+            "cache_bytes": size_in(found, "L2_cache_size", "last_level_cache_size"),
+            "libraries": {
+                "torch": self.torch.__version__,
+                "driver": getattr(found, "driver_version", None),
+                **{f"torch's {name}": getattr(self.torch.version, name, None) for name in runtimes},
+            },
+        }
 
     def set_eager(self, is_eager: bool) -> None:
         if not hasattr(getattr(self.torch, "compiler", None), "set_stance"):
@@ -143,13 +200,19 @@ class TorchArrays(Arrays):
     def take(self, array: Any, positions: Any, axis: int) -> Any:
         return array.index_select(axis, positions)
 
+    def other_place(self, array: Any) -> str:
+        if not isinstance(array, self.torch.Tensor):
+            return f"of type {type(array).__name__}"
+        is_here = (array.device.type, array.device.index or 0) == (self.kind, self.ordinal)
+        return "" if is_here else f"on {array.device}"
+
     def is_plain(self, array: Any) -> bool:
         is_tensor = type(array) in (self.torch.Tensor, self.torch.nn.Parameter)
         return (is_tensor and array.layout == self.torch.strided) or super().is_plain(array)
 
     def wait(self, arrays: Any) -> None:
         if self.on_gpu:
-            self.torch.cuda.synchronize()
+            self.module.synchronize()
 
     def to_host(self, array: Any) -> Floats:
         return super().to_host(self.torch.as_tensor(array).detach().cpu().float().numpy())
@@ -161,30 +224,28 @@ class TorchArrays(Arrays):
             self.torch.from_numpy(host_flush_buffer(self.cache_bytes)).sum()
 
     def seconds_of(self, call: Callable[[], Any]) -> float:
-        if not self.on_gpu:
+        # Events gain something only where the device can be held while Python queues its launches:
+        # our own kernels replay a graph, and so have no gaps between theirs. Elsewhere the wait is
+        # timed, since Apple's and Intel's events have been known to hang or to give wrong times.
+        module = self.module
+        if not hasattr(module, "_sleep") or not hasattr(module, "Event"):
             return super().seconds_of(call)
-        cuda = self.torch.cuda
-        start, stop = cuda.Event(enable_timing=True), cuda.Event(enable_timing=True)
-        # Our own kernels replay a graph. Holding the GPU for 2 ms lets Python queue its launches
-        # first, so that their gaps are not counted here either.
-        cuda._sleep(4_000_000)
+        start, stop = module.Event(enable_timing=True), module.Event(enable_timing=True)
+        module._sleep(4_000_000)  # cycles, or about 2 ms
         start.record()
         call()
         stop.record()
-        cuda.synchronize()
+        module.synchronize()
         return float(start.elapsed_time(stop)) / 1e3
 
     def profile(self, name: str, call: Callable[[], Any]) -> None:
-        if not self.on_gpu:
-            call()
-            return
-        with self.torch.cuda.nvtx.range("{}", name):
-            call()
-            self.torch.cuda.synchronize()
+        ranges = getattr(self.module, "nvtx", None)
+        with ranges.range("{}", name) if ranges else nullcontext():
+            self.wait(call())
 
     def release(self) -> None:
-        if self.on_gpu:
-            self.torch.cuda.empty_cache()
+        if hasattr(self.module, "empty_cache"):
+            self.module.empty_cache()
 
 
 event_timer = cache(EventTimer)
@@ -200,18 +261,48 @@ def jax_delay() -> Callable[[Any], Any]:
     return delay
 
 
+@cache
+def jax_copy() -> Callable[[Any, Any], Any]:
+    """Reuses the memory of its second array. It negates, since a plain copy would be left out."""
+    jit = import_module("jax").jit
+    copy: Callable[[Any, Any], Any] = jit(lambda x, into: -x, donate_argnums=1, keep_unused=True)
+    return copy
+
+
 class JaxArrays(Arrays):
     name = "jax"
 
     def start(self, precision: str) -> str:
         self.jax = jax = import_module("jax")
-        kind, _, ordinal = self.device.partition(":")
-        self.place = jax.devices(kind)[int(ordinal or 0)]
+        version = f"jax {jax.__version__}"
+        try:
+            places = jax.local_devices(backend=self.kind)
+        except RuntimeError as error:
+            raise AbsentDeviceError(f"{version}: {' '.join(str(error).split())}") from error
+        self.require_device(len(places), version)
+        self.place = places[self.ordinal]
         matmul = "tensorfloat32" if precision == "tf32" else "float32"
-        before = jax.config.jax_default_matmul_precision
-        self.undo.callback(jax.config.update, "jax_default_matmul_precision", before)
-        jax.config.update("jax_default_matmul_precision", matmul)
-        return f"jax {jax.__version__}"
+        settings = {"jax_default_matmul_precision": matmul, "jax_default_device": self.place}
+        for name, value in settings.items():
+            self.undo.callback(jax.config.update, name, getattr(jax.config, name))
+            jax.config.update(name, value)
+        return version
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "model": self.place.device_kind,
+            "processors": size_in(self.place, "core_count"),
+            "memory_bytes": (self.place.memory_stats() or {}).get("bytes_limit", 0),
+            "cache_bytes": 0,
+            "libraries": {
+                "jax": self.jax.__version__,
+                "jaxlib": import_module("jaxlib").__version__,
+                "jax's platform": self.on_gpu and " ".join(self.platform().split()),
+            },
+        }
+
+    def platform(self) -> str:
+        return str(self.place.client.platform_version)
 
     def set_eager(self, is_eager: bool) -> None:
         """JAX compiles even single operations, and this halves the time that it takes."""
@@ -228,6 +319,15 @@ class JaxArrays(Arrays):
     def repeat(self, period: Any, shape: tuple[int, ...]) -> Any:
         return period if period.shape == shape else self.jax.numpy.resize(period, shape)
 
+    def copy(self, array: Any, into: Any) -> Any:
+        return jax_copy()(array, into)
+
+    def other_place(self, array: Any) -> str:
+        if not isinstance(array, self.jax.Array):
+            return f"of type {type(array).__name__}"
+        others = array.devices() - {self.place}
+        return f"on {others.pop()}" if others else ""
+
     def is_plain(self, array: Any) -> bool:
         return isinstance(array, self.jax.Array) or super().is_plain(array)
 
@@ -241,8 +341,8 @@ class JaxArrays(Arrays):
             self.jax.numpy.zeros(self.cache_bytes // 2, device=self.place).block_until_ready()
 
     def seconds_of(self, call: Callable[[], Any]) -> float:
-        if self.device == "cpu":
-            return super().seconds_of(lambda: self.jax.block_until_ready(call()))
+        if not self.on_gpu or "cuda" not in self.platform().lower():
+            return super().seconds_of(call)
         # As for PyTorch, the GPU is kept busy while Python queues its launches.
         busy = jax_delay()(self.jax.device_put(np.float32(1), self.place))
         leaves = self.jax.tree_util.tree_leaves

@@ -176,9 +176,8 @@ class Case:
         self.is_interpreted |= INTERPRETER.launches > launches
         if self.is_interpreted and not watched:
             return {"untimed": "it ran in Triton's interpreter, whose time is not a kernel's"}
-        if not self.has_right_shape():
-            found, expected = tuple(self.plain.shape), self.inputs.shape
-            return {"fault": f"the result's shape is {found}, and the input's {expected}"}
+        if fault := self.result_fault():
+            return {"fault": answer.get("fault", fault)}
         captured = self.plain if self.captured is None else self.plain[self.captured]
         answer["array"] = self.library.to_host(captured).copy()
         if watched:
@@ -187,7 +186,7 @@ class Case:
         return answer
 
     def result(self) -> Answer:
-        return {"array": self.library.to_host(self.plain)} if self.has_right_shape() else {}
+        return {} if self.result_fault() else {"array": self.library.to_host(self.plain)}
 
     def burst(self, calls: int) -> Answer:
         def repeat() -> Any:
@@ -242,5 +241,8 @@ class Case:
         self.clocks.mark()
         return {}
 
-    def has_right_shape(self) -> bool:
-        return tuple(self.plain.shape) == self.inputs.shape
+    def result_fault(self) -> str:
+        found, expected = tuple(self.plain.shape), self.inputs.shape
+        if found != expected:
+            return f"the result's shape is {found}, and the input's {expected}"
+        return self.library.misplacement(self.returned)

@@ -55,6 +55,30 @@ def load_kernel(source: str, name: str, first: list[str]) -> tuple[ModuleType, A
         raise BadInputError(str(error)) from error
 
 
+preloaded: dict[str, ModuleType] = {}
+
+
+def preload(sources: list[str]) -> None:
+    """Imports the modules and the files of --preload."""
+    for source in sources:
+        is_file = source.endswith(".py")
+        name = Path(source).stem if is_file else source
+        sys.path.append(str(Path(source).parent) if is_file else os.getcwd())
+        if not all(part.isidentifier() for part in name.split(".")):
+            raise BadInputError(f"--preload: {name!r} is no name of a module")
+        try:
+            preloaded[name] = importlib.import_module(name)
+        except ModuleNotFoundError as error:
+            if not f"{name}.".startswith(f"{error.name}."):
+                raise
+            raise BadInputError(
+                f"--preload: there is no module {name} in this folder or in {sys.executable}; "
+                "install it, or name another interpreter with --python"
+            ) from error
+        if is_file and not os.path.samefile(preloaded[name].__file__ or os.devnull, source):
+            raise BadInputError(f"--preload: another module is called {name}; rename the file")
+
+
 def argument_value(text: str) -> Any:
     """A Python literal, a type such as torch.bfloat16, or else the text itself."""
     library, _, name = text.rpartition(".")

@@ -1,6 +1,7 @@
-"""The worker's process. Its arguments are THREADS FILE|MODULE NAME [ARGUMENT=VALUE...] [IMPORTS].
+"""The worker's process.
 
-IMPORTS is JSON, and only the old side of a paired gate has it: see checkouts.py.
+Its arguments are THREADS PRELOADED FILE|MODULE NAME [ARGUMENT=VALUE...] [IMPORTS]. PRELOADED is a
+JSON list. IMPORTS is JSON, and only the old side of a paired gate has it: see checkouts.py.
 `--ranks JSON` before them makes it several ranks, and `--host` alone one of torchrun's.
 harness/subjects/worker.hpp describes the scenarios and the answers.
 """
@@ -79,13 +80,14 @@ class Kernel:
     def __init__(self, words: list[str]) -> None:
         self.words = words = words.copy()  # without the imports
         self.imports = json.loads(words.pop()) if words[-1].startswith("{") else {}
-        self.threads, self.source, self.name, *self.arguments = words
+        self.threads, self.preloaded, self.source, self.name, *self.arguments = words
 
     def open_session(self) -> Session:
         from .checkouts import OldImports
-        from .loading import load_kernel
+        from .loading import load_kernel, preload
         from .session import Session
 
+        preload(json.loads(self.preloaded))
         source, name, imports = self.source, self.name, self.imports
         objects = json.loads(os.environ.get("MUONBENCH_PICKLED", "{}"))  # see _caller.py
         if pickled := objects.get("kernels", {}).get(f"{source}:{name}"):

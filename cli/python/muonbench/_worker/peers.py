@@ -195,8 +195,7 @@ def step(p: Tensor, g: Tensor, state: State, style: str, case: State) -> None:
 def best_seconds(call: Callable[[], Tensor]) -> float:
     def seconds() -> float:
         start = time.perf_counter()
-        if call().is_cuda:
-            torch.cuda.synchronize()
+        getattr(torch, call().device.type).synchronize()
         return time.perf_counter() - start
 
     seconds()
@@ -228,7 +227,7 @@ def eager_or_compiled(g: Tensor, settings: tuple[Any, ...]) -> Callable[..., Ten
 
 
 def orthogonalise(g: Tensor, style: str, case: State, transpose: bool) -> Tensor:
-    if case["precision"] == "tf32" and not g.is_cuda:
+    if case["precision"] == "tf32" and g.is_cpu:
         raise NotImplementedError("PyTorch has no tf32 on the CPU")
     rule = case["normalize"], case["eps"], case["eps_mode"], case["norm_factor"]
     if style == "gram":

@@ -13,6 +13,8 @@ import numpy as np
 from .arrays import Arrays, Floats, array_library
 from .case import Case, Clocks, Inputs
 from .checkouts import loaded_files
+from .device_work import EVENTS as DEVICE_EVENTS
+from .device_work import DeviceWork
 from .interpreter import INTERPRETER
 from .loading import argument_values
 from .meters import FunctionMeter, OptaxMeter, TorchMeter
@@ -50,6 +52,7 @@ class Session:
         self.cases: dict[int, Case] = {}
         self.numbers = count()
         self.device = "cpu"  # the last that was opened
+        self.device_work = DeviceWork()
         self.has_used_gpu = False
         self.is_eager = False
         self.is_users_process = undo is not None
@@ -73,7 +76,12 @@ class Session:
         self.open_meter.close()
         if do in EVENTS:
             return self.training.play(do, **fields)
+        if do in DEVICE_EVENTS:
+            self.library = array_library(self.library).name  # before these import another
+            self.has_used_gpu |= fields["device"] != "cpu"
+            return self.device_work.play(do, **fields)
         if do in ("survey", "begin"):
+            self.require_library(fields["setup"].get("library", ""))
             self.open_library(fields["setup"]["device"], "fp32", 0, fields.get("is_eager", True))
         if do in ("survey", "begin", "outline", "script"):
             return cast(Answer, getattr(self.training, do)(**fields))
@@ -144,6 +152,12 @@ class Session:
         answer = self.optimizer.mapping(kernel).describe()
         return answer | {"takes_table": self.optimizer.takes_table(kernel)}
 
+    def require_library(self, library: str) -> None:
+        """That of a device such as torch:xpu. Any other device has none."""
+        own = array_library(self.library).name
+        if library not in ("", own):
+            raise NotImplementedError(f"it works on {own} arrays, and the device's are {library}")
+
     def open_library(self, device: str, precision: str, cache_bytes: int, is_eager: bool) -> Arrays:
         self.device = device
         self.has_used_gpu |= device != "cpu"
@@ -163,9 +177,12 @@ class Session:
         device: str,
         cache_bytes: int,
         arguments: dict[str, Any],
+        library: str = "",
     ) -> Answer:
-        library = self.open_library(device, arguments["precision"], cache_bytes, is_eager)
-        offered = {**arguments, "dtype": library.dtype(arguments["precision"])}
+        self.require_library(library)
+        arrays = self.open_library(device, arguments["precision"], cache_bytes, is_eager)
+        arrays.keeps_results |= bool(library)
+        offered = {**arguments, "dtype": arrays.dtype(arguments["precision"])}
         if "coefficients" in offered:
             offered["coefficients"] = tuple(tuple(row) for row in offered["coefficients"])
         if "betas" in offered:
@@ -177,7 +194,7 @@ class Session:
             settings = {"settings": offered, "coefficient_set": coefficient_set}
             self.training.habits_for(device, offered["kernel"], settings)
         offered = {name: value for name, value in offered.items() if name not in self.fixed}
-        inputs = Inputs(self.held, library, tuple(shape), storage)
+        inputs = Inputs(self.held, arrays, tuple(shape), storage)
         number = next(self.numbers)
         self.cases[number] = Case(function, offered, inputs, self.clocks)
-        return {"version": library.version, "case": number, "is_class": bool(self.optimizer)}
+        return {"version": arrays.version, "case": number, "is_class": bool(self.optimizer)}

@@ -21,6 +21,7 @@ from typing import Any
 import numpy as np
 
 from .arrays import array_library
+from .loading import preloaded
 from .optimizers import LibraryOptimizer, TorchClass, named_parameters, takes_any_keyword, unwrapped
 from .placements import OF_DTENSORS, ONE_SHARD, RankWriter
 from .reproducer import DRAW, reproducer
@@ -284,7 +285,12 @@ class Training:
         writer = self.writer_for(setup, is_eager)
         imports = ["import sys", "import numpy as np", *writer.imports.splitlines()]
         layout = setup.get("layout")
-        first = list(GROUP_OF_ONE) if writer.habits.needs_process_group and not layout else []
+        first = [f"import {module}" for module in preloaded]
+        kind, _, ordinal = setup["device"].partition(":")
+        if self.library == "jax" and ordinal:
+            place = f"jax.local_devices(backend={kind!r})[{ordinal}]"
+            first.append(f'jax.config.update("jax_default_device", {place})')
+        first += GROUP_OF_ONE if writer.habits.needs_process_group and not layout else []
         if not all(part.isidentifier() for part in name.split(".")):  # an object was passed
             source, name = (
                 self.kind.__module__,
