@@ -54,7 +54,7 @@ function(add_layer name type)
   file(GLOB sources CONFIGURE_DEPENDS ${patterns})
   list(FILTER sources EXCLUDE REGEX "/tests/[^/]*$")
   if(MUONBENCH_SANITIZE)  # the unit tests link none of these
-    list(FILTER sources EXCLUDE REGEX "/harness/(coeffs|export|probes|ranks)/[^/]*$")
+    list(FILTER sources EXCLUDE REGEX "/harness/(coeffs|export|probes|probes/pack|ranks)/[^/]*$")
   endif()
   add_library(${name} ${type} ${sources})
   target_link_libraries(${name} PUBLIC muonbench_options muonbench_openblas)

@@ -8,9 +8,11 @@
 #include "cli/output.hpp"
 #include "cli/progress.hpp"
 #include "cli/sweep_flags.hpp"
+#include "harness/probes/pack/pack.hpp"
 #include "harness/probes/requests.hpp"
 #include "harness/report/context.hpp"
 #include "harness/subjects/torchrun.hpp"
+#include "harness/sweep/elsewhere.hpp"
 #include "harness/sweep/expand.hpp"
 #include "kernels/support/text.hpp"
 
@@ -45,30 +47,35 @@ std::vector<std::string> own_words(const Arguments& arguments, const RankChoice&
   return words;
 }
 
-ExitCode check(const Arguments& arguments) {
-  // Under torchrun, rank 0 does the whole check, and the others are ranks for its worker.
-  const Torchrun torchrun = Torchrun::from_environment();
-  WorkerOptions worker = worker_options(arguments);
-  worker.launched_ranks = torchrun.ranks;
-  worker.has_small_steps = true;
-  const RankChoice ranks = rank_choice(arguments, torchrun.ranks);
-  std::optional<RankHost> host;
-  if (torchrun.ranks > 0) host.emplace(worker);
-  if (torchrun.rank > 0) {
-    host->wait_until_dismissed();
-    return ExitCode::ok;
-  }
+ProbeChoice probe_choice(const Arguments& arguments) {
+  return ProbeChoice::parse(all_values(arguments, "probes"), all_values(arguments, "skip"));
+}
 
+// Refuses all that can be, before the first probe runs.
+std::vector<Case> vetted_cases(const std::vector<Sweep>& sweeps) {
+  const std::vector<Case> cases = expand(sweeps);
+  refuse_unchecked_limits(cases);
+  refuse_misplaced(cases);
+  require_finite_inputs(cases);
+  return cases;
+}
+
+ExitCode run_probes(const Arguments& arguments, const WorkerOptions& worker,
+                    const RankChoice& ranks, const PlayedPack* pack = nullptr) {
   set_threads(arguments);
-  const ProbeChoice choice =
-      ProbeChoice::parse(all_values(arguments, "probes"), all_values(arguments, "skip"));
+  const ProbeChoice choice = probe_choice(arguments);
   Devices devices(worker);
   Bench bench(devices, {.timing = false, .tune = false, .worker = worker});
-  const Request flags = request_from(arguments);
+  Request flags = request_from(arguments);
+  if (pack != nullptr) flags.at("impl").base = elsewhere;
   const std::vector<KernelPlan> plans =
       plan_check(flags, choice, arguments.value("oracle"), ranks, bench, devices);
+  if (pack != nullptr && pack->has_lacked()) {
+    throw std::runtime_error(
+        "not judged: the pack lacks cases that are needed to tell what this class computes; make "
+        "one with its settings as flags, and with --recipe for a Muon");
+  }
 
-  // All that can be refused is, before the first probe runs.
   std::vector<Sweep> sweeps = sweeps_in(plans);
   devices.resolve_all(sweeps);
   std::vector<std::filesystem::path> files = files_of(sweeps);
@@ -76,13 +83,11 @@ ExitCode check(const Arguments& arguments) {
     files.push_back(plan.description.implementation.path);
     if (plan.description.oracle) files.push_back(plan.description.oracle->path);
   }
-  const std::vector<Case> cases = expand(sweeps);
-  refuse_unchecked_limits(cases);
+  if (pack != nullptr) append(files, pack->files());
   refuse_idle_worker_flags(arguments, mapped(plans, [](const KernelPlan& plan) {
                              return plan.description.implementation;
                            }));
-  refuse_misplaced(cases);
-  require_finite_inputs(cases);
+  const std::vector<Case> cases = vetted_cases(sweeps);
   Output output(arguments, files, {.shows_results = false});
   tell_notes(sweeps, devices);
   std::ranges::for_each(unused_flags(flags, cases), tell);
@@ -102,7 +107,8 @@ ExitCode check(const Arguments& arguments) {
                   {.run_flags = worker_words(arguments),
                    .own_flags = own_words(arguments, ranks),
                    .allowed = allowed_by(arguments),
-                   .counts = arguments.has("json") || arguments.has("csv") || arguments.has("html"),
+                   .counts = pack == nullptr && (arguments.has("json") || arguments.has("csv") ||
+                                                 arguments.has("html")),
                    .working = [&](const std::string& id) { progress.show(id); },
                    .finished =
                        [&](const ReportRow& row) {
@@ -123,6 +129,92 @@ ExitCode check(const Arguments& arguments) {
   return output.exit_code(outcome);
 }
 
+// With a pack, a check's flags are shared out among --pack, its runner and --judge.
+bool is_runners_flag(const std::string& flag) {
+  return is_among(std::array{"impl", "impl-arg", "device", "preload"}, flag);
+}
+bool is_judges_flag(const std::string& flag) {
+  return is_among(std::array{"probes", "skip", "allow-unverified", "threads"}, flag) ||
+         is_among(names_in(output_flags()), flag);
+}
+bool is_packed_flag(const std::string& flag) {
+  return flag == "probes" || flag == "skip" ||
+         (find_row(sweep_options(), flag) != nullptr && !is_runners_flag(flag));
+}
+
+ExitCode make_pack(const Arguments& arguments) {
+  FlagValues packed = arguments.values;
+  for (const char* flag : {"pack", "threads"}) packed.erase(flag);
+  for (const auto& [flag, values] : packed) {
+    if (is_packed_flag(flag)) continue;
+    throw InputError("--{} cannot be used with --pack{}", flag,
+                     is_runners_flag(flag) || flag == "impl-timeout" ? "; give it to run.py"
+                     : is_judges_flag(flag)                          ? "; give it to --judge"
+                                                                     : "");
+  }
+  set_threads(arguments);
+  const Request flags = request_from(arguments);
+  const auto vet = [&](const std::vector<KernelPlan>& plans, Devices& devices) {
+    std::vector<Sweep> sweeps = sweeps_in(plans);
+    devices.resolve_all(sweeps);
+    std::ranges::for_each(unused_flags(flags, vetted_cases(sweeps)), tell);
+  };
+  const std::filesystem::path folder = *arguments.value("pack");
+  const std::uintmax_t bytes = write_pack(folder, packed, flags, probe_choice(arguments), vet);
+  std::cout << fmt::format(
+      "Wrote a pack of {}. Copy it to the other machine, and run this there:\n"
+      "  python {} --impl FILE.py:NAME --device NAME\n"
+      "Then copy it back, and run this here:\n"
+      "  muonbench check --judge {}\n",
+      bytes_text(static_cast<double>(bytes)), shell_word((folder / "run.py").string()),
+      shell_word(folder.string()));
+  return ExitCode::ok;
+}
+
+ExitCode judge_pack(Arguments arguments) {
+  for (const auto& [flag, values] : arguments.values) {
+    if (flag == "judge" || is_judges_flag(flag)) continue;
+    throw InputError("--{} cannot be used with --judge, since the folder says what was run", flag);
+  }
+  const std::filesystem::path folder = *arguments.value("judge");
+  if (folder.empty()) throw InputError("--judge needs the name of a folder");
+  PlayedPack pack(folder);
+  // The folder's text may set nothing but what it could have been given.
+  const auto adopt = [&](const FlagValues& flags, const auto& is_allowed) {
+    for (const auto& [flag, values] : flags) {
+      if (!is_allowed(flag) || values.empty())
+        throw std::runtime_error("not judged: the folder has a bad flag " + in_quotes(flag));
+      if (flag == "skip" || !arguments.has(flag)) append(arguments.values[flag], values);
+    }
+  };
+  adopt(pack.pack_flags(), is_packed_flag);
+  adopt(pack.runner_flags(), is_runners_flag);
+  const std::vector<std::string> kernels = items_of({all_values(arguments, "impl")});
+  if (kernels.size() != 1 ||
+      Implementation::parse(kernels.front(), elsewhere).kind != Implementation::Kind::python)
+    throw std::runtime_error("not judged: the results are not those of one Python kernel");
+
+  return run_probes(arguments, {}, {}, &pack);
+}
+
+ExitCode check(const Arguments& arguments) {
+  if (arguments.has("pack")) return make_pack(arguments);
+  if (arguments.has("judge")) return judge_pack(arguments);
+  // Under torchrun, rank 0 does the whole check, and the others are ranks for its worker.
+  const Torchrun torchrun = Torchrun::from_environment();
+  WorkerOptions worker = worker_options(arguments);
+  worker.launched_ranks = torchrun.ranks;
+  worker.has_small_steps = true;
+  const RankChoice ranks = rank_choice(arguments, torchrun.ranks);
+  std::optional<RankHost> host;
+  if (torchrun.ranks > 0) host.emplace(worker);
+  if (torchrun.rank > 0) {
+    host->wait_until_dismissed();
+    return ExitCode::ok;
+  }
+  return run_probes(arguments, worker, ranks);
+}
+
 }  // namespace
 
 Command check_command() {
@@ -133,6 +225,8 @@ Command check_command() {
       as_list({"probes", "NAME,...", "run only these probes"}),
       as_list({"skip", "NAME,...", "leave these probes out; that does not cause exit 3"}),
       {"oracle", "NAME", "your own reference implementation of a class, which runs in fp64"},
+      {"pack", "DIR", "write the probes and a runner, for a machine that has no muonbench"},
+      {"judge", "DIR", "judge the results that the runner has saved in such a folder"},
       allow_unverified_flag(),
       threads_flag()};
   return {"check",
@@ -145,7 +239,7 @@ Command check_command() {
                      output_flags()}),
           check,
           "kernel impl impl-arg device dtype coeffs steps recipe probes skip ranks placement "
-          "python json junit"};
+          "pack judge python json junit"};
 }
 
 }  // namespace muonbench::cli

@@ -24,17 +24,6 @@ Types types_of(const Case& c) {
           name_of(storage_names, c.job.parameter_type)};
 }
 
-// With the sides of its matrices rounded up, as kernels for tensor cores want them.
-Request rounded_up(Request request, Index multiple) {
-  for (std::string& shape : request.at("shape").values) {
-    std::vector<Index> dims = parse_shape(shape);
-    for (Index& side : std::span(dims).last(std::min<std::size_t>(2, dims.size())))
-      side = (side + multiple - 1) / multiple * multiple;
-    shape = dims_text(dims);
-  }
-  return request;
-}
-
 // A twin run has many tensors, so what the row says of one shape and its costs is taken out.
 ReportRow twin_row(const ReportRow& row, const Finding& finding) {
   Json fields = json_of(row);
@@ -186,12 +175,8 @@ class KernelCheck {
     // Where it has taken no shape in three tries, the shape is not what it declines.
     const Types types = types_of(declined.front().c);
     const bool has_hope = judged_types_.contains(types) || ++reshapings_[types] <= 3;
-    const bool may_reshape = has_hope && !description_.flags.contains("shape") &&
-                             !request.contains("filter") && !declined.front().c.input->file;
-    Request last = request;
-    for (Index multiple = 8; may_reshape && multiple <= 256; multiple *= 2) {
-      const Request rounded = rounded_up(request, multiple);
-      if (rounded.at("shape").values == std::exchange(last, rounded).at("shape").values) continue;
+    for (const Request& rounded : reshapings(request, declined.front().c, description_.flags)) {
+      if (!has_hope) break;
       try {
         if (!run_cases_of(rounded, result).empty()) continue;
       } catch (const InputError&) {

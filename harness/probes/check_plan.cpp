@@ -106,7 +106,9 @@ class Planner {
       plan.is_twin = plan.left_out.empty();
     }
     for (const ProbeSweep& sweep : probe.sweeps) {
-      if (judges_formula && is_for_kernel(probe) && is_for_kernel(sweep)) add_sweep(sweep, plan);
+      if (!is_for_kernel(sweep)) continue;
+      if (judges_formula && is_for_kernel(probe)) add_sweep(sweep, plan);
+      ++seed_;  // even if it is left out, so that every kernel gets the inputs that a pack holds
     }
     return plan;
   }
@@ -154,7 +156,7 @@ class Planner {
     set_option(request, "kernel", std::string(job_.name()));
     // Each sweep has inputs of its own, so that a kernel that remembers them fails only where a
     // command can repeat that.
-    set_option(request, "seed", std::to_string(seed_++ % (std::uint64_t{1} << 63U)));
+    set_option(request, "seed", std::to_string(seed_ % (std::uint64_t{1} << 63U)));
     if (job_.is_matrix_optimizer() && !flags_.contains("shape")) fit_shapes_to_split(request);
     if (!flags_.contains("recipe") && description_.accepts("dtype", job_))
       request.try_emplace("dtype", OptionValue{{"fp32,bf16"}, "--dtype"});
@@ -185,6 +187,11 @@ Implementation oracle_named(const std::string& text, Bench& bench) {
 
 }  // namespace
 
+KernelPlan plan_kernel(const Description& description, const std::string& kernel,
+                       const ProbeChoice& choice) {
+  return Planner(description, kernel, choice).plan();
+}
+
 std::vector<KernelPlan> plan_check(const Request& flags, const ProbeChoice& choice,
                                    const std::optional<std::string>& oracle,
                                    const RankChoice& ranks, Bench& bench, Devices& devices) {
@@ -209,10 +216,10 @@ std::vector<KernelPlan> plan_check(const Request& flags, const ProbeChoice& choi
     if (oracle) description.oracle = oracle_named(*oracle, bench);
     if (description.kernels.empty()) {
       refuse_flags_of_formulas(flags, {"impl", "impl-arg", "device", "dtype", "seed", "eager"});
-      plans.push_back(Planner(description, "", choice).plan());
+      plans.push_back(plan_kernel(description, "", choice));
     }
     for (const std::string& kernel : description.kernels)
-      plans.push_back(Planner(description, kernel, choice).plan());
+      plans.push_back(plan_kernel(description, kernel, choice));
   }
   return plans;
 }

@@ -25,6 +25,8 @@ struct KernelPlan {
   std::vector<ProbePlan> probes{};
 };
 
+KernelPlan plan_kernel(const Description& description, const std::string& kernel,
+                       const ProbeChoice& choice);
 /// The chosen probes, for each kernel that the flags name or that their --impl seems to be.
 std::vector<KernelPlan> plan_check(const Request& flags, const ProbeChoice& choice,
                                    const std::optional<std::string>& oracle,

@@ -293,7 +293,7 @@ void Description::ask_for_kernel() const {
 
 Description describe(Request flags, const std::string& text, Bench& bench, Devices& devices,
                      bool wants_formula) {
-  set_option(flags, "impl", text);
+  flags["impl"] = {{text}, "--impl", flags["impl"].base};
   const Sweep sweep = parse_sweeps(flags).front();
   open_python_devices(sweep, devices);
   Description description{sweep.implementations.front(), flags};

@@ -24,6 +24,7 @@ struct Description {
   bool has_searched_recipes = false;
   std::string matched_recipe{};
   bool has_packed_state = false;  ///< which no model of rounding covers
+  bool is_rehearsal = false;      ///< of a pack: its twins are played, and not judged
   std::optional<Implementation> oracle{};
   RankChoice ranks{};
   std::string doubt{};  ///< why it is not taken for the optimizer that its name mentions

@@ -58,6 +58,24 @@ void fit_shapes_to_split(Request& request) {
   for (std::string& shape : request.at("shape").values) shape = shape_to_split(shape, rules);
 }
 
+std::vector<Request> reshapings(const Request& request, const Case& c, const Request& flags,
+                                Index largest_multiple) {
+  std::vector<Request> all;
+  if (flags.contains("shape") || request.contains("filter") || c.input->file) return all;
+  for (Index multiple = 8; multiple <= largest_multiple; multiple *= 2) {
+    Request rounded = request;
+    for (std::string& shape : rounded.at("shape").values) {
+      std::vector<Index> dims = parse_shape(shape);
+      for (Index& side : std::span(dims).last(std::min<std::size_t>(2, dims.size())))
+        side = (side + multiple - 1) / multiple * multiple;
+      shape = dims_text(dims);
+    }
+    if (rounded.at("shape").values != (all.empty() ? request : all.back()).at("shape").values)
+      all.push_back(std::move(rounded));
+  }
+  return all;
+}
+
 std::vector<Case> cases_of(const Request& request, Devices& devices) {
   std::vector<Sweep> sweeps = parse_sweeps(request);
   devices.resolve_all(sweeps);

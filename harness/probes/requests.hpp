@@ -16,6 +16,10 @@ bool changes_case(const Request& request, const std::string& option, const Optio
 Request without_inputs(Request request);
 /// Replaces the shapes by similar ones that the request's --split fits.
 void fit_shapes_to_split(Request& request);
+/// What to try where a kernel declines the request's case `c`: the sides of its matrices rounded up
+/// to multiples of 8, 16 and so on, as kernels for tensor cores want them.
+std::vector<Request> reshapings(const Request& request, const Case& c, const Request& flags,
+                                Index largest_multiple = 256);
 
 std::vector<Case> cases_of(const Request& request, Devices& devices);
 Result run_alone(const Case& c, Bench& bench);

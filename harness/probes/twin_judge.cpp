@@ -38,6 +38,16 @@ double rounding_gap(const Trained::Tensor& tensor, double roundoff, const Twin& 
   return 2 * roundoff * (move + size * std::sqrt(steps)) + 2 * move / count;
 }
 
+// A class may compute in 16 bits on the way, and a nudge must be large enough to change how that
+// rounds. An oracle is nudged by the few roundings that an fp32 step makes.
+double nudge_for(const Twin& twin, const Trained& run) {
+  const double usual = twin.is_exact ? 0x1p-23 : twin.other_by != nullptr ? 0x1p-19 : 0x1p-12;
+  double nudge = std::max({usual, twin.least_nudge, twin.is_exact ? 0 : run.state_roundoff()});
+  for (const Trained::Tensor& tensor : run.tensors)
+    nudge = std::max(nudge, twin.is_exact ? 0 : tensor.roundoff);
+  return nudge;
+}
+
 std::optional<TwinJudge::Fault> changed_state(const Twin& twin, const Trained& run,
                                               const Trained& other) {
   if (run.state_types == other.state_types) return std::nullopt;
@@ -85,13 +95,7 @@ const Trained& TwinJudge::play_other(const Twin& twin, Manner manner) {
 std::optional<TwinJudge::Fault> TwinJudge::disagreement(const Twin& twin, const Trained& run,
                                                         const Trained& other) {
   const std::size_t count = other.tensors.size();
-  // A class may compute in 16 bits on the way, and a nudge must be large enough to change how that
-  // rounds. An oracle is nudged by the few roundings that an fp32 step makes.
-  const double usual = twin.is_exact ? 0x1p-23 : twin.other_by != nullptr ? 0x1p-19 : 0x1p-12;
-  double nudge = std::max({usual, twin.least_nudge, twin.is_exact ? 0 : run.state_roundoff()});
-  for (const Trained::Tensor& tensor : run.tensors)
-    nudge = std::max(nudge, twin.is_exact ? 0 : tensor.roundoff);
-
+  const double nudge = nudge_for(twin, run);
   std::vector<double> noise(count);
   double all_moves = 0;
   for (const Trained::Tensor& tensor : other.tensors) all_moves += move_of(tensor);
@@ -242,6 +246,24 @@ TwinJudge::Attempt TwinJudge::attempt(const Twin& twin, const Test& test) {
   return result;
 }
 
+// Plays the two runs, and then all that an attempt may go on to play if they differ. The last noise
+// run stands for all. A report without a name marks the start, and one with it the end.
+void TwinJudge::rehearse(const Twin& twin, const Test& test) {
+  report_("", "", {});
+  const Ids ids = ids_of(twin.other.tensors);
+  trainee_.play(twin.other, ids, {.use = twin.use});
+  Trained run = trainee_.play(twin.run, ids, {.use = twin.use});
+  if (twin.unset) trainee_.play(*twin.unset, ids);
+  std::set<double> nudges;
+  for (const std::string type : {"float32", "float16", "bfloat16", "int8"}) {
+    run.state_types = {"Tensor of " + type};
+    if (!test) nudges.insert(nudge_for(twin, run));
+  }
+  for (const double nudge : nudges)
+    trainee_.play(twin.other, ids, {nudge, most_noise_runs, twin.use});
+  report_(twin.name, "", {});
+}
+
 void TwinJudge::shrink(Twin& twin, Attempt& failure) {
   twin.unset.reset();
   if (failure.trouble) {  // only the run that raised matters
@@ -291,6 +313,7 @@ Gap TwinJudge::refusal_of(const Twin& twin) const {
 
 void TwinJudge::judge(const Twin& given, const Test& test) {
   if (result_.was_cut_short) return;
+  if (description_.is_rehearsal) return rehearse(given, test);
   Twin twin = given;
   Attempt found = attempt(twin, test);
   if (!test && found.verdict.reason == no_move) {  // some classes first only gather statistics

@@ -170,34 +170,13 @@ json TwinProbes::scaled(const char* role, double factor) {
 }
 
 std::vector<TwinProbes::ChangedArgument> TwinProbes::changed_arguments() {
-  // The first two have cases of their own. The others ask for other kinds of tensors.
-  constexpr std::array modes{"foreach", "fused", "differentiable", "capturable"};
-  const json& survey = trainee_.survey();
-  std::vector<ChangedArgument> changes;
-  const auto add = [&](const std::string& name, const json& value, Use use = Use::invented) {
-    changes.push_back({fmt::format("{}={}", name, value.dump()), {{name, value}}, use});
-  };
-  for (const auto& [name, value] : survey.at("arguments").items()) {
-    if (is_among(survey.at("fixed"), json(name)) || is_among(modes, name)) continue;
-    // A whole number may be a code, or a size that must fit another. A 0 may be either kind.
-    const bool is_whole = value.is_number_integer() && name != survey.at("decay");
-    if (value.is_boolean()) {
-      add(name, !value.get<bool>());
-    } else if (value.is_number() && value == 0) {
-      add(name, 0.125, is_whole ? Use::guessed : Use::invented);
-    } else if (is_whole) {
-      add(name, value > 1 ? value.get<Index>() / 2 : value.get<Index>() + 1, Use::guessed);
-    } else if (value.is_number()) {
-      // An eps matters only where it is near the size of the gradient.
-      add(name, name.find("eps") != std::string::npos ? 0.125 : value.get<double>() / 2);
-    }
-    for (std::size_t i = 0; value.is_array() && i < value.size(); ++i) {
-      json items = value;
-      items[i] = value[i].get<double>() / 2;
-      if (items != value) add(name, items);
-    }
-  }
-  return changes;
+  return mapped(trainee_.survey().at("changes"), [](const json& change) -> ChangedArgument {
+    const std::string name = change.at("name");
+    const json& value = change.at("value");
+    return {fmt::format("{}={}", name, value.dump()),
+            {{name, value}},
+            change.at("use") == "guessed" ? Use::guessed : Use::invented};
+  });
 }
 
 void TwinProbes::resume(TwinJudge& judge) {

@@ -70,6 +70,7 @@ class TwinJudge {
 
   /// An empty test is agreement.
   Attempt attempt(const Twin& twin, const Test& test);
+  void rehearse(const Twin& twin, const Test& test);
   void shrink(Twin& twin, Attempt& failure);
   [[nodiscard]] Gap refusal_of(const Twin& twin) const;
   const Trained& play_other(const Twin& twin, Manner manner);
@@ -87,13 +88,13 @@ class TwinJudge {
 class TwinProbes {
  public:
   TwinProbes(const Description& description, const Case& ordinary, Bench& bench);
+  /// Finds out which tensors it takes. The first probe does, unless it has been done.
+  void try_tensors();
   void run(ProbeResult& result, const TwinJudge::Report& report);
 
  private:
   using Fields = Training::Fields;
 
-  /// Finds out which tensors it takes.
-  void try_tensors();
   /// Two plain steps, unless it raises.
   std::optional<Trained> try_steps(const std::vector<Tensors>& tensors, const Fields& arguments);
   /// Of the usual shapes that it takes.

@@ -5,7 +5,8 @@
 // Scenarios for an optimizer class or an optax factory with many tensors. The worker writes each
 // event as plain PyTorch or JAX and runs that, so it can also give the scenario as a script.
 //
-//   survey     gives the optimizer's arguments, their values, and which are its rate and its decay
+//   survey     gives the optimizer's arguments, their values, and which are its rate and its decay,
+//              and the "changes" to try: another value for each number and truth value
 //   begin      starts a scenario. Gradients are off by a relative "nudge", drawn by "noise_seed",
 //              which seeds the library too. Its "use" says which exceptions only decline
 //   tensors    makes the parameters. A tensor's values and gradients depend on its id alone

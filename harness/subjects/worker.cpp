@@ -2,6 +2,7 @@
 
 #include <omp.h>
 
+#include "harness/subjects/answer_source.hpp"
 #include "harness/subjects/library_worker.hpp"
 #include "harness/support/interrupt.hpp"
 #include "kernels/support/errors.hpp"
@@ -36,6 +37,16 @@ Worker::Answer receive(ChildProcess& child) {
   answer.values.resize(answer.fields.value("values", std::size_t{0}));
   child.read(std::as_writable_bytes(std::span(answer.values)));
   return answer;
+}
+
+std::vector<Worker::Answer> exchange_with(ChildProcess& child, const Worker::Scenario& scenario) {
+  child.resume();
+  send(child, scenario);
+  std::vector<Worker::Answer> answers;
+  while (answers.size() < scenario.events.size()) {
+    if (is_refusal(answers.emplace_back(receive(child)).fields)) break;
+  }
+  return answers;
 }
 
 }  // namespace
@@ -98,14 +109,12 @@ void Worker::note_trouble(const std::string& cause, bool is_fatal) {
 }
 
 std::vector<Worker::Answer> Worker::play(const Scenario& scenario) {
-  ChildProcess& child = start();
+  AnswerSource* source = AnswerSource::current();
+  ChildProcess* child = source == nullptr ? &start() : nullptr;
   std::vector<Answer> answers;
+  if (source != nullptr) answers = source->play(scenario);  // what it throws is no kernel's trouble
   try {
-    child.resume();
-    send(child, scenario);
-    while (answers.size() < scenario.events.size()) {
-      if (is_refusal(answers.emplace_back(receive(child)).fields)) break;
-    }
+    if (child != nullptr) answers = exchange_with(*child, scenario);
   } catch (const Interrupted&) {
     stop();
     throw;
@@ -116,8 +125,9 @@ std::vector<Worker::Answer> Worker::play(const Scenario& scenario) {
   }
   const json& last = answers.back().fields;
   if (last.contains("error")) {
-    if (scenario.events[answers.size() - 1].fields.at("do") != "prepare")
-      note_trouble(last.at("error"), last.value("is_fatal", false));
+    const bool is_fatal = last.value("is_fatal", false);
+    if (is_fatal || scenario.events[answers.size() - 1].fields.at("do") != "prepare")
+      note_trouble(last.at("error"), is_fatal);
     // An error can leave a GPU context unusable, so the next case gets a new process.
     if (!last.value("can_go_on", false)) stop();
   }

@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "harness/sweep/axis_values.hpp"
+#include "harness/sweep/elsewhere.hpp"
 #include "kernels/support/errors.hpp"
 #include "kernels/support/text.hpp"
 
@@ -48,7 +49,7 @@ Implementation Implementation::parse(std::string_view text, const std::filesyste
     return {.kind = Kind::peer, .name = std::string(peer->name), .variant = peer->variant};
 
   const auto existing = [&](std::string_view file) {
-    if (!is_file(base / file))
+    if (base != elsewhere && !is_file(base / file))
       throw InputError("{}: there is no such file", (base / file).string());
     return std::filesystem::absolute(base / file);
   };

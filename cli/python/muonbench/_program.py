@@ -85,7 +85,8 @@ def run_command(
         if str(flags.get("json")) == "-":
             raise ValueError("json must be a file; the report is also returned")
         path = Path(flags.get("json") or Path(folder, "report.json"))
-        flags = {**flags, "json": path}
+        is_packing = flags.get("pack") is not None  # which judges nothing, and has no report
+        flags = {**flags} if is_packing else {**flags, "json": path}
         if impl is not None:
             kernels = impl if isinstance(impl, (list, tuple)) else [impl]
             flags["impl"] = [caller.name_for(kernel) for kernel in kernels]
@@ -108,6 +109,8 @@ def run_command(
         is_written = path.exists() and path.stat().st_mtime_ns != earlier
         if code == BAD_INPUT:
             raise ValueError(messages.strip().removeprefix("muonbench: "))
+        if is_packing and code == 0:
+            return Report(text.rstrip(), [], {})
         if not is_written:
             raise RuntimeError(messages.strip() or f"muonbench ended with code {code}")
         data = json.loads(path.read_bytes())

@@ -57,7 +57,7 @@ def keep_freed_memory() -> None:
     on the worker's own arrays. So those of up to 32 MiB, glibc's limit, always reuse their pages.
     """
     trim_threshold, mmap_threshold = -1, -3  # from malloc.h
-    mallopt = ctypes.CDLL(None).mallopt
+    mallopt = getattr(ctypes.CDLL(None), "mallopt", lambda *_: None)  # a pack may run without glibc
     mallopt(mmap_threshold, 32 << 20)
     mallopt(trim_threshold, 1 << 30)
 

@@ -33,6 +33,11 @@ MUON_WITH_VARIANCE = MUON | {"variance-beta": ("muon_beta2", "beta2", "b2")}
 PRESETS = {"quintic": "quintic", "original": "simple", "standard": "simple", "simple": "simple"}
 
 
+def setting_name(flag: str) -> str:
+    """By which a plain function gets it."""
+    return {"adam-eps": "eps", "coeffs": "coefficients"}.get(flag, flag.replace("-", "_"))
+
+
 def is_numbers(value: Any, length: int) -> bool:
     is_list = isinstance(value, (tuple, list)) and len(value) == length
     return is_list and all(isinstance(item, Real) for item in value)
@@ -115,7 +120,7 @@ class Mapping:
         """`settings` are a case's, under the names that a plain function would get them by."""
         arguments: dict[str, Any] = {}
         for flag, names in self.names.items():
-            key = {"adam-eps": "eps", "coeffs": "coefficients"}.get(flag, flag.replace("-", "_"))
+            key = setting_name(flag)
             value = tuple(settings[key]) if flag == "betas" else settings[key]
             if flag == "coeffs":
                 value = self.coefficients(tuple(map(tuple, value)), coefficient_set)

@@ -53,6 +53,23 @@ def is_plain_value(value: Any) -> bool:
     return type(value) in (bool, int, str) or (type(value) is float and math.isfinite(value))
 
 
+def changed_values(name: str, value: Any, is_decay: bool) -> list[tuple[Any, str]]:
+    """Other values for an argument, each with its `Use`, which training.hpp explains."""
+    # The first two have cases of their own. The others ask for other kinds of tensors.
+    if name in ("foreach", "fused", "differentiable", "capturable") or isinstance(value, str):
+        return []
+    if isinstance(value, bool):
+        return [(not value, "invented")]
+    if isinstance(value, (tuple, list)):
+        halved = ([*value[:i], item / 2, *value[i + 1 :]] for i, item in enumerate(value) if item)
+        return [(items, "invented") for items in halved]
+    # A whole number may be a code, or a size that must fit another. A 0 may be either kind.
+    if isinstance(value, int) and not is_decay:
+        return [(0.125 if value == 0 else value // 2 if value > 1 else value + 1, "guessed")]
+    # An eps matters only where it is near the size of the gradient.
+    return [(0.125 if value == 0 or "eps" in name else value / 2, "invented")]
+
+
 def nudged(value: Any, size: float, noise: np.random.Generator) -> Any:
     """Each array in it, with a relative error of that size in each element."""
     again = partial(nudged, size=size, noise=noise)
@@ -217,15 +234,20 @@ class Training:
         habits = self.habits_for(setup["device"], setup["kernel"], setup["settings"])
         values = self.optimizer.values if self.optimizer else named_parameters(self.kernel)
         names = self.optimizer.mapping(setup["kernel"]).names if self.optimizer else {}
+        arguments = {k: v for k, v in (values | habits.arguments).items() if is_plain_value(v)}
+        decay = names.get("weight-decay", [""])[0]
         return {
             "names": list(values),
             "takes_any": not self.optimizer and takes_any_keyword(self.kernel),
-            "arguments": {
-                k: v for k, v in (values | habits.arguments).items() if is_plain_value(v)
-            },
+            "arguments": arguments,
+            "changes": [
+                {"name": name, "value": value, "use": use}
+                for name in sorted(arguments.keys() - self.fixed)
+                for value, use in changed_values(name, arguments[name], name == decay)
+            ],
             "fixed": list(self.fixed),
             "rate": names.get("lr", [""])[0],
-            "decay": names.get("weight-decay", [""])[0],
+            "decay": decay,
             "needs_closure": habits.needs_closure,
             "marks_muon": habits.marks_muon,
             "group_settings": habits.group_settings,
