@@ -398,8 +398,16 @@ void Trial::time_paired(Trial& old) {
 
 void Trial::time_round() {
   guarded([&] {
-    bench_->ceiling_for(*case_, result_.workload).keep_up(bench_->plain_work(*case_));
+    Ceiling& ceiling = bench_->ceiling_for(*case_, result_.workload);
+    const PlainWork work = bench_->plain_work(*case_);
+    ceiling.keep_up(work);
     is_paired() ? time_paired(*old_) : time_alone();
+    // A kernel that beats the ceiling shows that the machine is faster now than in any burst.
+    const std::vector<double>& samples_ms = sampler_.samples_ms();
+    if (samples_ms.empty() || result_.workload.is_memory_bound()) return;
+    const double tflops =
+        result_.flops.value_or(0) / case_->partition.ranks / summarise(samples_ms).median / 1e9;
+    for (int burst = 0; burst < 2 && tflops > ceiling.best(); ++burst) ceiling.measure(work);
   });
 }
 
