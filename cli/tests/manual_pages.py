@@ -5,8 +5,11 @@ by its output, in which `...` stands for what is left out. A command must exit 0
 in a comment such as `# exits 1`. A block whose first line is a comment with a file's name, such as
 `# mine.py`, is saved as that file. An HTML comment on the line before a block marks it:
 
-    <!-- not run: WHY -->       it needs a GPU or a download, or the like
-    <!-- needs: pytorch -->     or cuda-sim, or mpi
+    <!-- not run: WHY -->                   it installs packages, or the like
+    <!-- needs: pytorch -->                 or triton, cuda-sim or mpi
+    <!-- tested with: OLD => NEW -->        the tests replace that text, as for a GPU that they lack
+
+Two marks are joined by "; ".
 """
 
 import re
@@ -21,6 +24,15 @@ class Command:
     text: str
     shown: str
     marker: str
+
+    def mark(self, kind):
+        found = re.search(f"(?:^|; ){kind}: ([^;]*)", self.marker)
+        return found[1] if found else ""
+
+    @property
+    def tested_text(self):
+        old, _, new = self.mark("tested with").partition(" => ")
+        return self.text.replace(old, new)
 
     @property
     def exit_code(self):

@@ -11,20 +11,21 @@ from pathlib import Path
 
 import pytest
 from manual_pages import anchors_in, commands_in, files_in, first_word_missing, links_in
-from support import BUILD, OPEN_MPI, ROOT
+from support import BUILD, OPEN_MPI, ROOT, needs_triton
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
-# Their commands measure for minutes, install packages, or depend on a library's version.
-NOT_RUN = {"CONTRIBUTING.md", "performance.md", "libraries.md"}
+# Its commands build and run the tests themselves.
+NOT_RUN = {"CONTRIBUTING.md"}
 AT_HAND = {
     "pytorch": "MUONBENCH_PYTHON" in os.environ,
+    "triton": not needs_triton.args[0],
     "cuda-sim": (BUILD / "libmuonbench_cuda_sim.so").exists(),
     "mpi": (BUILD / "libmuonbench_mpi.so").exists() and shutil.which("mpirun"),
 }
 
 
 def runnable(page):
-    return [c for c in commands_in(page.read_text()) if not c.marker.startswith("not run: ")]
+    return [c for c in commands_in(page.read_text()) if not c.mark("not run")]
 
 
 def set_up(page):
@@ -40,10 +41,10 @@ def run(command):
     """With a `python3` that has only NumPy, unless the page says that it needs PyTorch."""
     env = os.environ | OPEN_MPI | {"HOME": os.getcwd(), "CUDA_VISIBLE_DEVICES": ""}
     pytorch = env.pop("MUONBENCH_PYTHON", None)
-    python = Path(pytorch if command.marker == "needs: pytorch" else sys.executable)
+    python = Path(pytorch if command.mark("needs") in ("pytorch", "triton") else sys.executable)
     env["PATH"] = f"{BUILD}:{python.parent}:{env['PATH']}"
     return subprocess.run(
-        ["bash", "-o", "pipefail", "-c", command.text],
+        ["bash", "-o", "pipefail", "-c", command.tested_text],
         env=env,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -60,7 +61,7 @@ def test_the_commands_do_what_the_page_shows(page):
     set_up(page)
     lacking = set()
     for command in runnable(page):
-        need = command.marker.removeprefix("needs: ")
+        need = command.mark("needs")
         if need and not AT_HAND[need]:
             lacking.add(need)
             continue
