@@ -162,7 +162,10 @@ def main() -> int:
     )
 
     rows = list(csv.DictReader(table.read_text().splitlines())) if table.exists() else []
-    for impl in (name for module in MODULES[library] for name in in_process(optimizers_in, module)):
+    found = {module: in_process(optimizers_in, module) for module in MODULES[library]}
+    for module in (module for module, names in found.items() if names is None):
+        print(f"{module} cannot be imported", file=sys.stderr)
+    for impl in (name for names in found.values() for name in names or []):
         if not re.search(arguments.only, impl) or any(row["impl"] == impl for row in rows):
             continue
         row = {"library": library, "version": metadata.version(library), "impl": impl}

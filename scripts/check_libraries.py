@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""Checks the recipes against real optimizer libraries, and writes the table of docs/libraries.md.
+"""Checks the recipes against real optimizer libraries.
 
 Run it with a Python that has those libraries. It exits 1 if a recipe does not describe its
-library, and else 3 if one is missing or of another version. The table is then left as it is.
+library, and else 3 if one is missing or of another version.
 """
 
 from __future__ import annotations
@@ -10,7 +10,6 @@ from __future__ import annotations
 import argparse
 import ast
 import contextlib
-import json
 import os
 import re
 import subprocess
@@ -28,16 +27,6 @@ import tomllib
 from numpy.typing import NDArray
 
 ROOT = Path(__file__).resolve().parents[1]
-START, END = "<!-- scripts/check_libraries.py writes this table -->\n", "<!-- end of the table -->"
-# For each package, what follows --impl.
-LIBRARIES = {
-    "torch": ["torch.optim:Muon", "torch.optim:AdamW", "torch.optim:SGD"],
-    "optax": ["optax.contrib:muon", "optax:adamw", "optax:lion", "optax:sgd"],
-    "timm": ["timm.optim:Muon", "timm.optim:AdamWLegacy", "timm.optim:Lion"],
-    "heavyball": ["heavyball:Muon", "heavyball:AdamW"],
-    "pytorch-optimizer": ["pytorch_optimizer:Muon", "pytorch_optimizer:Lion"],
-    "lion-pytorch": ["lion_pytorch:Lion"],
-}
 
 Array = NDArray[np.float32]
 Steps = Callable[[Array, Array], Any]  # from the parameter and its gradients to the last parameter
@@ -166,59 +155,14 @@ def check_recipe(program: str, recipe: str) -> int:
     return 3
 
 
-def recipe_in(summary: str) -> str:
-    found = re.findall(r"^  (?:recipe|differs): +(.*)$", summary, re.MULTILINE)
-    return "; ".join(found).removeprefix("matches ") or "-"
-
-
-def findings_in(cases: list[dict[str, Any]]) -> str:
-    failed = [case for case in cases if case["status"] in ("fail", "error")]
-    probes = dict.fromkeys(case["probe"] for case in failed)
-    accounts = dict.fromkeys(case["looks_like"] for case in failed if case["looks_like"])
-    warnings = {w for case in cases for w in case["warnings"] if w.startswith("rounded_")}
-    findings = [f"fails {', '.join(f'`{probe}`' for probe in probes)}"] if probes else []
-    findings += [f"looks like {account}" for account in accounts]
-    findings += [f"warning `{word}`" for word in sorted(warnings)]
-    return "; ".join(findings) or "none"
-
-
-def row(program: str, package: str, impl: str) -> str:
-    words = ["check", "--device", "cpu", "--python", sys.executable, "--json", "-", "--impl"]
-    done = subprocess.run([program, *words, *impl.split()], capture_output=True, text=True)
-    print(done.stderr, file=sys.stderr)
-    if done.returncode not in (0, 1):
-        sys.exit(f"{impl} could not be checked")
-    cases = json.loads(done.stdout)["cases"]
-    cells = [f"`{impl}`", recipe_in(done.stderr), findings_in(cases)]
-    return f"| {package} | {metadata.version(package)} | {' | '.join(cells)} |\n"
-
-
-def write_table(program: str, page: Path) -> int:
-    if missing := [package for package in LIBRARIES if version_of(package) is None]:
-        print(f"the table is not written, since {sys.executable} lacks {', '.join(missing)}")
-        return 3
-    table = "| library | version | `--impl` | recipe matched | findings |\n"
-    table += "|---|---|---|---|---|\n"
-    for package, names in LIBRARIES.items():
-        table += "".join(row(program, package, name) for name in names)
-    before, _, rest = page.read_text().partition(START)
-    page.write_text(before + START + "\n" + table + "\n" + rest[rest.index(END) :])
-    return 0
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--program", type=Path, default=ROOT / "build/muonbench")
-    parser.add_argument("--page", type=Path, default=ROOT / "docs/libraries.md")
-    parser.add_argument("--recipes-only", action="store_true", help="leave the table as it is")
-    arguments = parser.parse_args()
-    program, page = str(arguments.program.resolve()), arguments.page.resolve()
+    program = str(parser.parse_args().program.resolve())
     os.environ.setdefault("KERAS_BACKEND", "torch")
     eager = mock.patch.dict(os.environ, TORCHDYNAMO_DISABLE="1")
     with eager, tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         codes = {check_recipe(program, recipe) for recipe in (*RECIPES, "megatron")}
-    if codes == {0} and not arguments.recipes_only:
-        return write_table(program, page)
     return min(codes - {0}, default=0)
 
 

@@ -179,7 +179,7 @@ Implementation oracle_named(const std::string& text, Bench& bench) {
   return in_context("--oracle", [&] {
     Implementation oracle = Implementation::parse(text, {});
     if (oracle.kind != Implementation::Kind::python ||
-        Signature(bench.worker_for(oracle), oracle.function).is_newton_schulz())
+        !bench.worker_for(oracle).ask({{{"do", "kind"}}}).fields.at("is_optimizer").get<bool>())
       throw InputError("expected an optimizer in Python: a class, a factory, or f(p, g, state)");
     return oracle;
   });

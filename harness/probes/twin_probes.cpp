@@ -97,6 +97,7 @@ std::optional<Trained> TwinProbes::try_steps(const std::vector<Tensors>& tensors
 
 void TwinProbes::try_tensors() {
   usual_ = {{{0, 1}, {24, 40}}, {{2}, {40, 24}}, {{3}, {16, 16}}};
+  trainee_.worker().take_trouble();  // any that is left is of a formula that it was tried as
   try {
     trainee_.survey();
     trainee_.play(plain_training(usual(), 2), {0});
@@ -301,7 +302,7 @@ void TwinProbes::groups(TwinJudge& judge) {
   const char* const entangled = "its groups depend on each other, or on the constructor's settings";
   // A class such as Prodigy has one rate for all, which it raises while the gradients agree.
   const json steady{{"gradient", std::string(Training::random_gradient) + " + draw(shape, 0, i)"}};
-  Training alike = plain_training(two, long_steps, no_fields, steady);
+  Training alike = plain_training(two, 4 * long_steps, no_fields, steady);
   alike.events.front()["groups"] = {group_of(0), group_of(1)};
   judge.compare({.name = "alike",
                  .against = "an optimizer for each group",

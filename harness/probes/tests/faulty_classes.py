@@ -124,6 +124,8 @@ class AdamW(torch.optim.Optimizer):
             lr = self.defaults["lr"] if self.how == "one_rate" else group["lr"]
             b1, b2 = group["betas"]
             for p in (p for p in group["params"] if p.grad is not None and p.numel()):
+                if self.how == "refuses_bf16" and p.dtype == torch.bfloat16:
+                    raise TypeError("parameters must be fp32")
                 state, g = self.state[p], p.grad.float()
                 t = state["step"] = state.get("step", 0) + 1
                 t = self.calls if self.how == "one_clock" else t

@@ -29,7 +29,11 @@ FAULTS = {
     "AdamW one_seed": "drift",
 }
 CRASHES = {"Momentum crashes_on_empty": "lists", "Momentum crashes_on_switch": "arguments"}
-REFUSALS = {"Momentum refuses_groups": "groups,missing", "Momentum refuses_values": "arguments"}
+REFUSALS = {
+    "Momentum refuses_groups": "groups,missing",
+    "Momentum refuses_values": "arguments",
+    "AdamW refuses_bf16": "zeros,resume",
+}
 RIGHT = {
     "Momentum plain": f"{TWINS},compiled,oracle",
     "Momentum random": TWINS,
@@ -87,9 +91,13 @@ def test_a_crash_on_legal_use_fails_with_a_script_of_one_tensor(reports, name):
     assert script.endswith("opt.step()\n") and "p[" not in script and "for " not in script
 
 
-def test_a_refusal_is_not_judged(reports):
-    report = reports["Momentum refuses_groups"]
-    assert not report["passed"] and "Pass --skip groups" in report["text"]
+@pytest.mark.parametrize(
+    ("name", "flag"),
+    [("Momentum refuses_groups", "--skip groups"), ("AdamW refuses_bf16", "--dtype fp32")],
+)
+def test_a_refusal_is_not_judged(reports, name, flag):
+    report = reports[name]
+    assert not report["passed"] and f"Pass {flag} to accept" in report["text"]
     assert {case["status"] for case in report["cases"]} == {"pass", "skipped"}
 
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from .arrays import array_library
 from .mapping import ELEMENTWISE, Mapping, is_numbers
+from .refusals import as_refusal, validates
 from .server import BadInputError
 from .team import Team, as_one_shard, mesh_of_one
 
@@ -152,11 +153,14 @@ class TorchClass(LibraryOptimizer):
 
     def require_arguments(self, kernel: str) -> None:
         first = next(iter(named_parameters(self.inner)), "")
-        if first.endswith(("model", "module", "optimizer")):
+        try:
+            if first.endswith(("model", "module", "optimizer")):
+                self.factory([import_module("torch").zeros(8, 8, requires_grad=True)])
+        except Exception as error:
             raise BadInputError(
                 f"its first argument is {first}, and not the parameters; check a subclass whose "
                 "constructor takes those first"
-            )
+            ) from error
         super().require_arguments(kernel)
 
     def has_modes(self) -> bool:
@@ -207,7 +211,12 @@ class TorchClass(LibraryOptimizer):
                     state.update(parameters=parameters, optimizer=optimizer)
                 for parameter, grad in zip(state["parameters"], grads):
                     parameter.grad = placed(grad)
-                state["optimizer"].step()
+                try:
+                    state["optimizer"].step()
+                except Exception as error:
+                    if validates(error, self.inner):
+                        raise as_refusal(error) from error
+                    raise
             for view, parameter in zip(views, state["parameters"]):
                 own = parameter.to_local() if self.needs_dtensors else parameter
                 if own.data_ptr() != view.data_ptr():  # the class assigned to .data

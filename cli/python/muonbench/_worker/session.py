@@ -118,6 +118,10 @@ class Session:
         meter.build(**build)
         return {"version": library.version}
 
+    def kind(self) -> Answer:
+        """For an oracle, whose other parameters are a class's arguments, and not our settings."""
+        return {"is_optimizer": bool(self.optimizer) or len(named_parameters(self.function)) >= 3}
+
     def signature(self, settings: list[str]) -> Answer:
         """What the function takes. Its arrays are the required parameters that are no settings."""
         library = array_library(self.library).name

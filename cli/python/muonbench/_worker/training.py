@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import dis
 import inspect
 import math
 import os
 import random
 import re
 import sys
-import traceback
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, replace
 from functools import partial
@@ -24,6 +22,7 @@ from .arrays import array_library
 from .loading import preloaded
 from .optimizers import LibraryOptimizer, TorchClass, named_parameters, takes_any_keyword, unwrapped
 from .placements import OF_DTENSORS, ONE_SHARD, RankWriter
+from .refusals import as_refusal, is_deliberate, modules_of, validates
 from .reproducer import DRAW, reproducer
 from .scripts import GROUP_OF_ONE, FunctionWriter, Habits, OptaxWriter, TorchWriter, Writer
 from .server import Answer
@@ -84,28 +83,15 @@ def nudged(value: Any, size: float, noise: np.random.Generator) -> Any:
     return value * (value.new_tensor(factors) if hasattr(value, "new_tensor") else factors)
 
 
-def is_deliberate(error: BaseException, kind: Any) -> bool:
-    """Whether a `raise` or an `assert` made it, and not one in the array library under `kind`."""
-    place = error.__traceback__
-    while place and place.tb_next:
-        place = place.tb_next
-    if not place or dis.opname[place.tb_frame.f_code.co_code[place.tb_lasti]] != "RAISE_VARARGS":
-        return False
-    module = place.tb_frame.f_globals.get("__name__", "")
-    is_foreign = module.partition(".")[0] in {"torch", "jax", "numpy", *sys.stdlib_module_names}
-    return module in modules_of(kind) or not is_foreign
-
-
-def modules_of(kind: Any) -> set[str]:
-    """That define it or its bases, but for those that every class has."""
-    modules = {base.__module__ for base in getattr(kind, "__mro__", [kind])}
-    return modules - {"builtins", "torch.optim.optimizer"}
-
-
 def mentions_compile(kind: Any) -> bool:
-    for module in modules_of(kind):
-        with suppress(KeyError, OSError, TypeError):  # it has no source
-            if re.search(r"torch\.compile[(\n]", inspect.getsource(sys.modules[module])):
+    """In its own modules, or in those of its package that they import."""
+    own = [sys.modules[name] for name in modules_of(kind) if name in sys.modules]
+    imported = [inspect.getmodule(thing) for module in own for thing in vars(module).values()]
+    package = kind.__module__.partition(".")[0]
+    near = [m for m in imported if m and package != "torch" and m.__name__.startswith(package)]
+    for module in {*own, *near}:
+        with suppress(OSError, TypeError):  # it has no source
+            if re.search(r"torch\.compile(\(|\s*[#\n])", inspect.getsource(module)):
                 return True
     return False
 
@@ -140,6 +126,7 @@ class Training:
         self.habits: Habits | None = None
         self.names: dict[str, Any] = {}
         self.kind = unwrapped(self.kernel)
+        self.tried_as = ""
         self.use = "legal"
         self.has_reloaded = False
         self.random_state: object = None  # as the last scenario began
@@ -154,7 +141,10 @@ class Training:
         arguments = {name: v for name, v in given.items() if repr(v) != repr(values.get(name))}
         if not settings and "momentum" not in named_parameters(self.kind):
             arguments.pop("momentum", None)  # it is a base's, which the class may set itself
+        if self.habits and not self.habits.group_settings and kernel != self.tried_as:
+            self.habits = None  # it took no step with the arguments of that formula
         if self.habits is None and self.library == "torch":
+            self.tried_as = kernel
             self.habits = self.try_habits(arguments, device, "muon" in kernel)
         self.habits = self.habits or Habits()
         self.habits.arguments = arguments
@@ -271,10 +261,7 @@ class Training:
             lacks = isinstance(error, (ImportError, SystemExit))
             lacks |= bool(re.search("NoneType|Sharding propagation failed", str(error)))
             return do == "build" or lacks or is_deliberate(error, self.kind)
-        is_own_type = type(error).__module__ != "builtins"
-        validates = isinstance(error, (ValueError, AssertionError)) or is_own_type
-        validates |= bool(re.search("support|requir|must", str(error)))
-        return validates and not self.has_reloaded and is_deliberate(error, self.kind)
+        return not self.has_reloaded and validates(error, self.kind)
 
     def play(self, do: str, **fields: Any) -> Answer:
         if do == "read":
@@ -288,8 +275,7 @@ class Training:
         except (Exception, SystemExit) as error:
             if not self.is_refusal(error, do):
                 raise
-            text = " ".join(traceback.format_exception_only(error)[-1].split())[:200]
-            raise NotImplementedError(f"it raises {text}") from error
+            raise as_refusal(error) from error
         return {}
 
     def outline(
