@@ -341,10 +341,11 @@ def become_worker() -> None:
 
 
 def run() -> None:
+    # Whatever goes wrong, even in the flags, an earlier kernel's results must not be judged.
+    if sys.argv[1:] and not {"-h", "--help"} & {*sys.argv}:
+        (RESULTS / "seal.json").unlink(missing_ok=True)
     flags = parse_flags()
-    # Whatever goes wrong from here on, an earlier kernel's results must not pass for this one's.
     RESULTS.mkdir(exist_ok=True)
-    (RESULTS / "seal.json").unlink(missing_ok=True)
     pack = Pack()
     with closing(Worker(worker_words(flags), flags.impl_timeout, pack)) as worker:
         runner = Runner(pack, worker, flags.device)
