@@ -33,7 +33,9 @@ class Cutter {
     if (is_by_columns_ && shape.size() > 1) std::swap(shape[0], shape[1]);
     Ids ids(count);
     std::iota(ids.begin(), ids.end(), ids_of(tensors_).size());
-    tensors_.push_back({ids, shape, dtype.empty() ? dtype_ : dtype});
+    Tensors& added = tensors_.emplace_back(Tensors{ids, shape, dtype.empty() ? dtype_ : dtype});
+    // In 16 bits, the rounding of weights of the usual size would be as large as a few updates.
+    if (added.dtype != "fp32") added.value = 0x1p-10;
     return *this;
   }
   [[nodiscard]] Training built(const json& arguments = json::object()) const {
