@@ -135,7 +135,8 @@ std::set<std::size_t> TwinProbes::dimensions() const {
 Training TwinProbes::even_training(const RankLayout& layout) const {
   const Index n = pieces_of(layout);
   Cutter cutter(layout, dimensions(), dtypes_.front());
-  cutter.add(std::max(layout.ranks, 2), {8 * n, 12}).add(1, {8 * n}).add(1, {2 * n, 4, 3, 3});
+  const int count = std::max(layout.ranks, 2);
+  cutter.add(count, {8 * n, 12}).add(count, {8 * n}).add(count, {2 * n, 4, 3, 3});
   return cutter.built().steps(1, 2);
 }
 

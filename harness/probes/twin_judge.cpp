@@ -301,6 +301,11 @@ void TwinJudge::shrink(Twin& twin, Attempt& failure) {
 }
 
 Gap TwinJudge::refusal_of(const Twin& twin) const {
+  if (twin.run.layout.ranks > 0) {
+    return {"some cases of the placement " + twin.run.layout.placement_name(),
+            fmt::format("which {} could not run", description_.implementation.name),
+            "--allow-unverified"};
+  }
   Gap gap = declined_by(description_, *result_.probe);
   if (twin.other_by != nullptr) gap.why = "which it or its oracle declines";
   const std::string& dtype = twin.run.tensors.back().dtype;

@@ -131,7 +131,7 @@ class TwinProbes {
   void sharded_resume(TwinJudge& judge);
   /// Those that were asked for, less any that it cannot take, which the judge is told of.
   std::vector<RankLayout> taken_layouts(TwinJudge& judge);
-  /// With tensors that the ranks divide, and as many of them as there are ranks.
+  /// With tensors that the ranks divide, and as many of each kind as there are ranks.
   [[nodiscard]] Training even_training(const RankLayout& layout) const;
   std::vector<Twin> rank_twins(const RankLayout& layout);
   /// What one process cannot do is for other probes to find.
