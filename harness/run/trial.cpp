@@ -31,6 +31,17 @@ std::string name_of_part(const Case& part) {
   return fmt::format("{}'s tensors", part.kernel_name());
 }
 
+// A function is told when it is to be the fallback, and how a model stores its weights. A class
+// cannot be told either.
+void fit_to_class(std::vector<Case>& parts) {
+  std::erase_if(parts, std::not_fn(&Case::is_matrix_optimizer));
+  for (Case& part : parts) {
+    InputSource source = *part.input;
+    source.weights = part.settings->routing.weights;
+    part.input = std::make_shared<const InputSource>(std::move(source));
+  }
+}
+
 // Why the device's measured ceiling rules the result's time out, or nothing.
 std::string why_too_fast(const Result& result, const DeviceInfo& device) {
   const Workload& work = result.workload;
@@ -133,6 +144,29 @@ bool Trial::is_class() const {
   return answer.fields.contains("optimizer_names");
 }
 
+bool Trial::make_list(const MemoryNeed& free) {
+  const Case& c = *case_;
+  const bool is_timed = c.needs_list() || c.input->model;
+  if (!is_timed && !c.settings->is_counted) return false;
+  if (!is_class()) {
+    if (!c.needs_list()) return false;
+    throw InputError("{} is no optimizer class, so it cannot run {}", c.implementation->name,
+                     c.job.has_formula() ? "on ranks" : "a formula that is unknown");
+  }
+  const MemoryNeed need = list_need(c, bench_->device(c).info());
+  if (c.needs_list() || why_too_big(need, free).empty()) {
+    list_ = std::make_shared<TensorList>(c, *bench_);
+    times_list_ = is_timed;
+    result_.memory = need;
+    return true;
+  }
+  if (c.settings->is_counted)
+    warn_not_counted(result_.verdict, "one optimizer over all the tensors would not fit in memory");
+  if (c.is_matrix_optimizer() && c.muon_elements() < c.shape().elements())
+    result_.verdict.warn(std::string(left_out_warning), "it steps only Muon's matrices");
+  return true;
+}
+
 std::string Trial::split_to_fit() {
   Device& device = bench_->device(*case_);
   const bool keeps_outputs = bench_->options().verify || bench_->options().save_folder;
@@ -142,26 +176,11 @@ std::string Trial::split_to_fit() {
     free = {free.device_bytes / 2, free.host_bytes / 2};  // both sides are timed at once
   MemoryNeed& need = result_.memory;
   const Case& c = *case_;
-  const bool wants_list = c.needs_list() || c.input->model;
-  const bool has_class = (wants_list || c.settings->is_counted) && is_class();
-  if (c.needs_list() && !has_class) {
-    throw InputError("{} is no optimizer class, so it cannot run {}", c.implementation->name,
-                     c.job.has_formula() ? "on ranks" : "a formula that is unknown");
-  }
-  const MemoryNeed of_list = list_need(c, device.info());
-  if (has_class && (c.needs_list() || why_too_big(of_list, free).empty())) {
-    list_ = std::make_shared<TensorList>(c, *bench_);
-    times_list_ = wants_list;
-    need = of_list;
-  } else if (has_class && c.settings->is_counted) {
-    warn_not_counted(result_.verdict, "one optimizer over all the tensors would not fit in memory");
-  }
+  const bool has_class = make_list(free);
   if (!c.job.has_formula()) return why_too_big(need, free);
 
   for (std::vector<Case>& parts : groups_that_fit(c, device.info(), keeps_outputs, free)) {
-    // A function is told when it is to be the fallback, and a class cannot be.
-    if (has_class && c.is_matrix_optimizer())
-      std::erase_if(parts, std::not_fn(&Case::is_matrix_optimizer));
+    if (has_class && c.is_matrix_optimizer() && c.input->model) fit_to_class(parts);
     if (parts.empty()) continue;
     const MemoryNeed one = memory_need(parts, device.info(), keeps_outputs);
     need = {std::max(need.device_bytes, one.device_bytes),

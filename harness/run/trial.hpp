@@ -44,6 +44,8 @@ class Trial {
 
  private:
   [[nodiscard]] bool is_class() const;
+  /// Makes it if there is a use and room for it. Gives whether there is a class to make it of.
+  bool make_list(const MemoryNeed& free);
   /// Deals the parts into groups, and says why even those would not fit, or nothing.
   std::string split_to_fit();
   /// Whether the case can run. If not, its status says why.

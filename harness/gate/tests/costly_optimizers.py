@@ -32,6 +32,7 @@ class Plain(torch.optim.Optimizer):
         for p in [] if self.fault == "still" else self.params:
             if not self.state[p]:
                 self.state[p]["sum"] = torch.zeros_like(local(p))
+            p.data.numel()  # which is dispatched with the type Parameter
             total = self.state[p]["sum"].add_(local(p.grad))
             is_broken = self.fault == "nan" and self.steps == 7
             local(p).sub_(total.tanh(), alpha=torch.nan if is_broken else self.defaults["lr"])

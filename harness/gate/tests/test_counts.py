@@ -150,6 +150,8 @@ print(json.dumps({{fault: run(Plain, fault) for fault in faults}} | dict(
     doubt=run(OddSGD),
     adamw=run(torch.optim.AdamW, **timed),
     muon=run(torch.optim.Muon, recipe="pytorch"),
+    tight=run(torch.optim.AdamW, memory_budget={17 * ELEMENTS}),
+    optax_muon=run(optax.contrib.muon, recipe="optax"),
     optax=run(optax.adagrad, **timed),
 )))
 """
@@ -195,6 +197,12 @@ def test_a_broken_class_does_not_pass(runs, fault, status, cause):
 
 
 @needs_pytorch
+def test_a_list_that_does_not_fit_is_not_counted(runs):
+    row = runs["tight"]
+    assert (row["status"], row["counts"]) == ("pass", None) and "not_counted" in row["warnings"]
+
+
+@needs_pytorch
 def test_a_factory_that_raises_fails_its_check(runs):
     assert runs["factory"] == ["fail"]
 
@@ -207,7 +215,7 @@ def test_a_run_says_when_rounding_hides_the_second_beta(runs):
 
 @needs_pytorch
 def test_a_class_for_matrices_gets_those_of_a_model(runs):
-    assert runs["muon"]["status"] == "pass"
+    assert runs["muon"]["status"] == runs["optax_muon"]["status"] == "pass"
     for row in (runs["matrices"], runs["muon"]):
         assert row["passed"] and "tensors_left_out" in row["warnings"]
         assert row["counts"]["state_bytes"] == 4 * 3 * 16 * 8

@@ -144,7 +144,7 @@ class Ledger(TorchDispatchMode):  # type: ignore[misc]
         # DTensor tries each new operation on fake tensors, to learn the result's shape.
         if self.is_paused or active_fake_mode():
             return func(*args, **kwargs)
-        if any(kind is not torch.Tensor for kind in types):
+        if any(kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ for kind in types):
             return NotImplemented  # the subclass comes back with operations on plain tensors
         if func.namespace in FUNCTIONAL_COLLECTIVES:
             with self:
