@@ -22,6 +22,8 @@ struct Reduction {
   Index squares_per_matrix = 0;
   double* total = nullptr;  ///< if given, it gets each matrix's sum of squares
 
+  [[nodiscard]] Index scales_per_matrix() const { return rule.norm == Norm::aol ? in.rows : 1; }
+
   /// For `frobenius` and `schatten4`, given the sum of the squares of one matrix of `in`.
   MUONBENCH_HOST_DEVICE void finish_matrix(Index matrix, double sum_of_squares) const {
     const bool schatten = rule.norm == Norm::schatten4;
@@ -56,6 +58,11 @@ struct Conversion {
   ScaleAxis axis = ScaleAxis::matrix;
   double alpha = 1;
   double diagonal = 0;
+
+  [[nodiscard]] Index scales_per_matrix() const {
+    if (axis == ScaleAxis::matrix) return 1;
+    return axis == ScaleAxis::row ? out.rows : out.cols;
+  }
 
   [[nodiscard]] MUONBENCH_HOST_DEVICE double factor(Index matrix, Index row, Index col) const {
     if (scale == nullptr) return alpha;

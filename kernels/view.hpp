@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <utility>
 
+#include "kernels/host_device.hpp"
 #include "muonbench/spec/precision.hpp"
 #include "muonbench/spec/shape.hpp"
 
@@ -11,6 +13,12 @@ namespace muonbench {
 constexpr Index ceil_div(Index value, Index divisor) { return (value + divisor - 1) / divisor; }
 constexpr Index round_up(Index value, Index multiple) {
   return ceil_div(value, multiple) * multiple;
+}
+
+/// Whether a GPU can read and write there 16 bytes at a time.
+template <class... Pointers>
+MUONBENCH_HOST_DEVICE bool pack_aligned(Pointers... pointers) {
+  return ((reinterpret_cast<std::uintptr_t>(pointers) % 16 == 0) && ...);
 }
 
 /// A non-owning, strided view of a batch of matrices in a device's memory.

@@ -79,7 +79,7 @@ void CheckingDevice::multiply(const Product& product) {
 
 void CheckingDevice::poison_scales(const Reduction& reduction) {
   inner().fill(reduction.scale, poison_byte,
-               reduction.in.batch * scales_per_matrix(reduction) * Index{sizeof(double)});
+               reduction.in.batch * reduction.scales_per_matrix() * Index{sizeof(double)});
 }
 
 void CheckingDevice::reduce(const Reduction& reduction) {

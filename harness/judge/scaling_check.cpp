@@ -25,15 +25,6 @@ std::string compare_scale(const std::string& name, double got, double exact) {
 
 }  // namespace
 
-Index scales_per_matrix(const Reduction& reduction) {
-  return reduction.rule.norm == Norm::aol ? reduction.in.rows : 1;
-}
-
-Index scales_per_matrix(const Conversion& conversion) {
-  if (conversion.axis == ScaleAxis::matrix) return 1;
-  return conversion.axis == ScaleAxis::row ? conversion.out.rows : conversion.out.cols;
-}
-
 std::string check_reduction(Device& device, const Reduction& reduction, Index matrix) {
   HostMatrix in;
   in.fetch(device, reduction.in, matrix);
@@ -41,7 +32,7 @@ std::string check_reduction(Device& device, const Reduction& reduction, Index ma
   if (first_non_finite(in.values()) >= 0) return "";
   const Normalisation& rule = reduction.rule;
   const std::vector<double> scales =
-      fetch_scales(device, reduction.scale, matrix, scales_per_matrix(reduction));
+      fetch_scales(device, reduction.scale, matrix, reduction.scales_per_matrix());
   const double prescale = fetch_scales(device, reduction.prescale, matrix, 1).front();
 
   double squares = 0;
@@ -77,7 +68,7 @@ std::string check_conversion(Device& device, const Conversion& conversion, Index
   in.fetch(device, conversion.in, matrix);
   out.fetch(device, conversion.out, matrix);
   const std::vector<double> scales =
-      fetch_scales(device, conversion.scale, matrix, scales_per_matrix(conversion));
+      fetch_scales(device, conversion.scale, matrix, conversion.scales_per_matrix());
   const reference::Format& stored = reference::format_of(conversion.out.type);
   const Index per_row = conversion.axis == ScaleAxis::row ? 1 : 0;
   const Index per_column = conversion.axis == ScaleAxis::column ? 1 : 0;

@@ -11,8 +11,4 @@ namespace muonbench {
 std::string check_reduction(Device& device, const Reduction& reduction, Index matrix);
 std::string check_conversion(Device& device, const Conversion& conversion, Index matrix);
 
-/// How many factors a reduction or a conversion has for each matrix.
-Index scales_per_matrix(const Reduction& reduction);
-Index scales_per_matrix(const Conversion& conversion);
-
 }  // namespace muonbench

@@ -16,9 +16,8 @@ T* moved(T* values, Index count) {
 
 // The same operation on some of its matrices.
 Reduction part_of(Reduction reduction, Index first, Index count) {
-  const Index scales_each = reduction.rule.norm == Norm::aol ? reduction.in.rows : 1;
   reduction.in = reduction.in.matrices(first, count);
-  reduction.scale = moved(reduction.scale, first * scales_each);
+  reduction.scale = moved(reduction.scale, first * reduction.scales_per_matrix());
   reduction.prescale = moved(reduction.prescale, first);
   reduction.gram_scale = moved(reduction.gram_scale, first);
   reduction.squares = moved(reduction.squares, first * reduction.squares_per_matrix);
@@ -27,11 +26,9 @@ Reduction part_of(Reduction reduction, Index first, Index count) {
 }
 
 Conversion part_of(Conversion conversion, Index first, Index count) {
-  const Index lanes = conversion.axis == ScaleAxis::row ? conversion.out.rows : conversion.out.cols;
   conversion.out = conversion.out.matrices(first, count);
   conversion.in = conversion.in.matrices(first, count);
-  conversion.scale =
-      moved(conversion.scale, first * (conversion.axis == ScaleAxis::matrix ? 1 : lanes));
+  conversion.scale = moved(conversion.scale, first * conversion.scales_per_matrix());
   return conversion;
 }
 

@@ -101,7 +101,7 @@ void* plain_fp32_copy(const Operation& operation) {
   const bool is_plain = cast != nullptr && cast->scale == nullptr && cast->alpha == 1 &&
                         cast->diagonal == 0 && cast->out.is_dense() &&
                         cast->out.type == Storage::fp32 && cast->out.shape() == cast->in.shape() &&
-                        reinterpret_cast<std::uintptr_t>(cast->out.data) % 16 == 0;
+                        pack_aligned(cast->out.data);
   return is_plain ? cast->out.data : nullptr;
 }
 

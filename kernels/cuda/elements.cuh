@@ -7,6 +7,7 @@
 
 #include "kernels/element_dispatch.hpp"
 #include "kernels/host_device.hpp"
+#include "kernels/view.hpp"
 
 namespace muonbench::cuda {
 
@@ -31,10 +32,5 @@ MUONBENCH_HOST_DEVICE double sum_of_squares(const Pack<T, count>& pack) {
 /// The fewest elements that fill 16 bytes in each of the types.
 template <class... Types>
 inline constexpr int pack_width = ((sizeof(Types) == 2) || ...) ? 8 : 4;
-
-template <class... Pointers>
-MUONBENCH_HOST_DEVICE bool pack_aligned(Pointers... pointers) {
-  return ((reinterpret_cast<std::uintptr_t>(pointers) % 16 == 0) && ...);
-}
 
 }  // namespace muonbench::cuda

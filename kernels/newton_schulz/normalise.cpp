@@ -66,10 +66,8 @@ bool is_fused(const Pass& pass) {
 // A fused norm saves a pass over G, and writing and reading X. The kernel reads G in aligned
 // chunks, without padding.
 bool can_fuse_norm(const Pass& pass, const View& input) {
-  constexpr std::uintptr_t alignment = 16;
   return input.type == Storage::fp32 && input.shape() == pass.x.stored().shape() &&
-         reinterpret_cast<std::uintptr_t>(input.data) % alignment == 0 &&
-         !pass.spec->schedule.empty() && is_fused(pass);
+         pack_aligned(input.data) && !pass.spec->schedule.empty() && is_fused(pass);
 }
 
 void by_frobenius(Pass& pass, const View& input, const NormaliseScratch& scratch) {

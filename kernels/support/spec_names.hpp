@@ -29,7 +29,8 @@ inline constexpr auto storage_names = std::to_array<Named<Storage>>(
     {{"fp32", Storage::fp32}, {"bf16", Storage::bf16}, {"fp16", Storage::fp16}});
 inline constexpr auto variant_names = [] {
   std::array<Described<std::optional<Variant>>, all_variants.size() + 1> names{
-      {{"auto", std::nullopt, "gram for fp32 and fp16 from an aspect of 2, and else symmetric"}}};
+      {{"auto", std::nullopt,
+        "gram in fp32 and fp16 if one side is twice the other; else symmetric"}}};
   std::ranges::transform(all_variants, names.begin() + 1, [](const auto& row) {
     return Described<std::optional<Variant>>{row.name, row.value, row.summary};
   });

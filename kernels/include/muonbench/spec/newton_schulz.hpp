@@ -32,7 +32,7 @@ enum class Norm : std::uint8_t { frobenius, schatten4, aol, none };
 inline constexpr auto all_norms = std::to_array<Described<Norm>>({
     {"frobenius", Norm::frobenius, "G / |G|_F"},
     {"schatten4", Norm::schatten4, "G / sqrt(|GG^T|_F), whose product the first step reuses"},
-    {"aol", Norm::aol, "each row over the root of its absolute sum in GG^T"},
+    {"aol", Norm::aol, "row i of G / sqrt(sum_j |GG^T|_ij)"},
     {"none", Norm::none, "G as it is"},
 });
 
