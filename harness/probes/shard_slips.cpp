@@ -31,6 +31,7 @@ class ShardStudy {
     const Move right = move_of(training_.on({}));
     const double gap = distance(ours, right, everywhere);
     if (!(gap > 0.03)) return "";
+    if (dot(ours, ours, everywhere) == 0) return "a tensor is left out: it does not move on rank 0";
     if (shards_ > 1 && ignores_other_shards("(-1) ** np.indices(shape).sum(0)"))
       return "each shard is orthogonalised alone: its update ignores the other shards' gradients";
 
@@ -109,7 +110,7 @@ class ShardStudy {
         return std::abs(std::pow(ratio, power) - factor) < std::abs(factor - 1) / 4;
       });
     };
-    const std::string size = fmt::format("the update is {:.2f} times the right one", factor);
+    std::string size = fmt::format("the update is {:.2f} times the right one", factor);
     if (shards_ > 1 && is_power_of(static_cast<double>(height_ * shards_) / side))
       return "the scale is taken from the padded shape: " + size;
     if (shards_ > 1 && is_power_of(static_cast<double>(height_) / side))
@@ -117,7 +118,7 @@ class ShardStudy {
              size;
     if (is_power_of(training_.layout.ranks))
       return "a sum over the ranks is taken for a mean, or a mean for a sum: " + size;
-    return std::abs(factor) < 0.1 ? "a tensor is left out: no rank's update reaches rank 0" : size;
+    return size;
   }
 
   Trainee& trainee_;
