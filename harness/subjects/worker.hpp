@@ -23,6 +23,7 @@
 // An event's "do" says what it is:
 //
 //   signature  gives the parameters of a Python function, or the names of a class or factory
+//   kind       says whether an oracle "is_optimizer"
 //   mapping    gives how that class takes the settings of a "kernel", and its defaults for them
 //   hold       keeps its arrays as the input of the cases that follow: the matrices, or the first
 //              parameters and then each gradient. Each repeats to fill a case's shape
