@@ -185,9 +185,10 @@ Compared Baseline::compare(const ReportRow& row) {
   const ReportRow& base = found != nullptr ? *found : paired;
   Compared comparison{{.baseline_ms = base.time_ms.median, .measurements = 1}};
 
-  std::optional<Problem> own = problem_of(row, rules_.allowed);
   // `check` weighs the cases that it could not judge itself, with the rest of their probe.
-  if (own == Problem::unverified && !row.probe.empty() && base.status == row.status) own.reset();
+  Allowed allowed = rules_.allowed;
+  allowed.unverified |= !row.probe.empty() && base.status == row.status;
+  std::optional<Problem> own = problem_of(row, allowed);
   if (row.is_wrong() && fails_alike(base, row)) {
     comparison.detail = rules_.allowed.failing_baseline
                             ? "as in the baseline"
