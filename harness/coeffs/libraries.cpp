@@ -121,7 +121,7 @@ import torch
 
 def orthogonalize(matrices, coefficients, {factor_name}eps):
     is_tall = matrices.size(-2) > matrices.size(-1)
-    x = matrices.reshape(-1, *matrices.shape[-2:]).float()
+    x = matrices.reshape(matrices.shape[:-2].numel(), *matrices.shape[-2:]).float()
     x = x.mT if is_tall else x
 {normalise}    x = x.{cast}
     for a, b, c in coefficients:

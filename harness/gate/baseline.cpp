@@ -31,6 +31,11 @@ std::string on_device(const std::string& id, const std::string& kind) {
   return end == std::string::npos ? id : id.substr(0, start + 1) + kind + id.substr(end);
 }
 
+std::string why_not_compared(const ReportRow* base) {
+  return base == nullptr ? "not in the baseline"
+                         : "in the baseline its status was " + base->status_name();
+}
+
 bool has_counts(const ReportRow& row) { return row.counts != Counts{}; }
 
 void add_detail(Comparison& comparison, const std::string& more) {
@@ -206,8 +211,7 @@ Compared Baseline::compare(const ReportRow& row) {
     comparison.detail =
         fmt::format("--against {} is {}: {}", name_, base.status_name(), base.reason);
   } else if (row.is_sound()) {
-    comparison.detail = found == nullptr ? "not in the baseline"
-                                         : "in the baseline its status was " + base.status_name();
+    comparison.detail = why_not_compared(found);
   }
   if (own) add_problem(comparison, *own);
   if (own || !row.is_sound() || is_among(row.warnings, no_formula_warning))

@@ -39,7 +39,7 @@ std::string failure_text(const ProbeResult& result) {
                   probe.covers, probe.name);
   return detail_line("it tests:", probe.tests) + detail_line("found:", shown.verdict.reason) +
          detail_line("looks like:", shown.verdict.looks_like) +
-         detail_line("if meant:", shown.raised ? remedy : "") +
+         detail_line("if meant:", shown.raised && shown.verdict.looks_like.empty() ? remedy : "") +
          detail_line("repeat it:", shown.command) + script_lines(shown.script);
 }
 

@@ -112,7 +112,7 @@ RankLayout resumed_layout(const RankLayout& layout, const std::vector<int>& coun
 }  // namespace
 
 Case case_for_ranks(const Description& description, Bench& bench, Devices& devices) {
-  const Case ordinary = description.ordinary_case(devices);
+  Case ordinary = description.ordinary_case(devices);
   const auto has_gpus = [&](int count) -> bool {
     return bench.worker_for(description.implementation, count)
         .ask({{{"do", "team"}}})

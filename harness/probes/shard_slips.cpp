@@ -83,7 +83,7 @@ class ShardStudy {
   // Whether the first shard stays as it is, on the ranks only, when the gradients of the others are
   // multiplied by `factor`. Signs leave every norm as it was, so only products of rows feel them.
   bool ignores_other_shards(const char* factor) {
-    Training changed = *training_.with_only(ids_);
+    Training changed = training_.with_only(ids_).value_or(training_);
     const Training usual = changed;
     for (Training::Fields& event : changed.events) {
       if (!event.contains("gradient")) continue;

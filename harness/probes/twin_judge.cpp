@@ -12,6 +12,9 @@ namespace {
 
 constexpr int most_noise_runs = 8;
 constexpr double noise_multiple = 4;
+constexpr const char* plain_state =
+    "state is kept in plain tensors of a shard's shape, which a checkpoint takes for copies of one "
+    "tensor; keep it in DTensors";
 constexpr const char* no_move = "no parameter moves";
 
 // The mean of |a - b|, and not its root mean square. Rounding turns a small gap in every element
@@ -118,13 +121,12 @@ std::optional<TwinJudge::Fault> TwinJudge::disagreement(const Twin& twin, const 
     const Trained::Tensor& tensor = other.tensors[i];
     if (noise_seed > most_noise_runs) {
       const double move = move_of(tensor);
-      const std::string by =
-          std::isinf(gap_of(i))
-              ? "is not finite, unlike in"
-              : fmt::format(
-                    "moves by {:.3g} on average, and ends {:.3g} away, where chance and rounding "
-                    "explain {:.3g}, from",
-                    move, gap_of(i), allowed(i));
+      const std::string by = std::isinf(gap_of(i))
+                                 ? "is not finite, unlike in"
+                                 : fmt::format(
+                                       "moves by {:.3g} on average, and ends {:.3g} (at most "
+                                       "{:.3g} is allowed) away from",
+                                       move, gap_of(i), allowed(i));
       return Fault{fmt::format("tensor {} {} {}", tensor.id, by, twin.against),
                    fmt::format("gap = np.abs(run()[{0}] - other()[{0}]).mean()\n"
                                "assert gap <= {1:.3g}, f'they differ by {{gap}} on average'",
@@ -266,7 +268,7 @@ void TwinJudge::rehearse(const Twin& twin, const Test& test) {
 
 void TwinJudge::shrink(Twin& twin, Attempt& failure) {
   twin.unset.reset();
-  if (failure.trouble) {  // only the run that raised matters
+  if (failure.trouble && failure.fault) {  // only the run that raised matters
     twin.run = twin.other = failure.fault->assertion == "run()" ? twin.run : twin.other;
     twin.other_by = nullptr;
   }
@@ -341,25 +343,31 @@ void TwinJudge::judge(const Twin& given, const Test& test) {
       return result_.note("it divides by a tensor's size, so it takes no empty one");
     if (found.fault->is_excusable && !twin.may_mean.empty()) {
       result_.note(twin.may_mean);
-      found.verdict.reason = std::exchange(found.fault, std::nullopt)->reason;
+      found.verdict.reason = found.fault->reason;
+      found.fault.reset();
     }
   }
   const bool is_shown = found.fault && result_.count(Status::fail) == 0;
   if (is_shown && !result_.was_cut_short && (!test || found.trouble)) shrink(twin, found);
 
+  report_(twin.name, given.run.tensors.back().dtype, finding_of(twin, found, given.run));
+}
+
+Finding TwinJudge::finding_of(const Twin& twin, const Attempt& found, const Training& whole) {
   Finding finding{found.verdict, "", found.trouble && !found.trouble->is_fatal};
   finding.elements = twin.run.elements();
   finding.steps = twin.run.step_count();
   finding.layout = twin.run.layout;
-  if (found.fault) {
-    finding.verdict.worsen(Status::fail, fmt::format("{}: {}", twin.name, found.fault->reason));
-    finding.script = script_for(twin, found.fault->assertion);
-    const auto is_diagnosed = [](const Finding& one) { return !one.verdict.looks_like.empty(); };
-    if (twin.diagnose != nullptr && !found.trouble &&
-        std::ranges::none_of(result_.findings, is_diagnosed))
-      finding.verdict.looks_like = twin.diagnose(trainee_, given.run);
-  }
-  report_(twin.name, given.run.tensors.back().dtype, std::move(finding));
+  if (!found.fault) return finding;
+  finding.verdict.worsen(Status::fail, fmt::format("{}: {}", twin.name, found.fault->reason));
+  finding.script = script_for(twin, found.fault->assertion);
+  const auto is_diagnosed = [](const Finding& one) { return !one.verdict.looks_like.empty(); };
+  if (twin.diagnose != nullptr && !found.trouble &&
+      std::ranges::none_of(result_.findings, is_diagnosed))
+    finding.verdict.looks_like = twin.diagnose(trainee_, whole);
+  if (found.fault->reason.find("Size mismatch between saved") != std::string::npos)
+    finding.verdict.looks_like = plain_state;
+  return finding;
 }
 
 }  // namespace muonbench

@@ -56,7 +56,7 @@ class TwinJudge {
   /// Of the run, which the caller has played.
   void report_trouble(const Twin& twin, const Worker::Trouble& trouble);
   /// With another test than agreement. Only an exception is cut down.
-  void judge(const Twin& twin, const Test& test);
+  void judge(const Twin& given, const Test& test);
   /// Why they do not agree, if they do not.
   std::optional<Fault> disagreement(const Twin& twin, const Trained& run, const Trained& other);
 
@@ -72,6 +72,8 @@ class TwinJudge {
   Attempt attempt(const Twin& twin, const Test& test);
   void rehearse(const Twin& twin, const Test& test);
   void shrink(Twin& twin, Attempt& failure);
+  /// `whole` is the run before it was cut down, which a diagnosis needs.
+  Finding finding_of(const Twin& twin, const Attempt& found, const Training& whole);
   [[nodiscard]] Gap refusal_of(const Twin& twin) const;
   const Trained& play_other(const Twin& twin, Manner manner);
   std::string script_for(const Twin& twin, const std::string& assertion);

@@ -188,7 +188,8 @@ Standings::Entry entry_of(const ReportRow* row, const Heat& heat, bool names_cho
                          .share = ceiling_field(*row, "share"),
                          .ceiling = tflops ? tflops : ceiling_field(*row, "gbps"),
                          .spread = ceiling_field(*row, "spread")};
-  if (const Figure first = time_of(heat.front())) entry.ratio = *entry.ms / *first;
+  if (const Figure first = time_of(heat.front()); first && entry.ms)
+    entry.ratio = *entry.ms / *first;
   if (counts_textbook(heat)) {
     const Figure rate = positive(member_of(row->source, "textbook_tflops"));
     entry.share = rate && tflops ? Figure(*rate / *tflops) : Figure();

@@ -40,7 +40,7 @@ void warn_not_counted(Verdict& verdict, std::string_view cause) {
 /// The optimizer in its worker, from its first step on, under a meter.
 class TensorList::Stepper final : public Subject {
  public:
-  Stepper(TensorList& list, const char* what) : list_(&list) {
+  Stepper(TensorList& list, const char* what, Use use = Use::legal) : list_(&list) {
     const Case& c = *list.case_;
     const Ids all = ids_of(list.tensors_);
     const Ids others = filtered(all, [&](int id) { return !is_among(list.matrices_, id); });
@@ -51,7 +51,8 @@ class TensorList::Stepper final : public Subject {
       if (!list.matrices_.empty()) groups.insert(groups.begin(), of_muon);
     }
     list.trainee_.begin(
-        {.tensors = list.tensors_, .is_eager = c.settings->is_eager, .layout = c.layout});
+        {.tensors = list.tensors_, .is_eager = c.settings->is_eager, .layout = c.layout},
+        {.use = use});
     worker_ = &list.trainee_.worker();
     list.version_ = ask({{"do", "meter"},
                          {"what", what},
@@ -148,7 +149,7 @@ std::string TensorList::drop_refused_tensors() {
       matrices_.size() == ids_of(tensors_).size())
     return "";
   try {
-    Stepper(*this, "seconds").step();
+    Stepper(*this, "seconds", case_->is_matrix_optimizer() ? Use::guessed : Use::legal).step();
     return "";
   } catch (const std::runtime_error& error) {
     // A Muon need not say that it takes only matrices.

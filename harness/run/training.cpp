@@ -70,7 +70,7 @@ std::pair<Training, Training> Training::legs() const {
   const auto is_save = [](const json& event) { return event.at("do") == "save"; };
   const auto rest = std::ranges::find_if(events, is_save) + 1;
   return {{tensors, {events.begin(), rest}, is_eager, layout},
-          {tensors, {rest, events.end()}, is_eager, resumed_on.value()}};
+          {tensors, {rest, events.end()}, is_eager, resumed_on.value_or(layout)}};
 }
 
 int Training::step_count() const {
@@ -191,8 +191,8 @@ Worker::Scenario Trainee::scenario_of(const Training& training, const Manner& ma
   return {mapped(events, [](const json& fields) { return Worker::Event{fields}; })};
 }
 
-void Trainee::begin(const Training& training) {
-  const Worker::Scenario scenario = scenario_of(training, {});
+void Trainee::begin(const Training& training, const Manner& manner) {
+  const Worker::Scenario scenario = scenario_of(training, manner);
   worker_->play(scenario);
 }
 

@@ -120,7 +120,7 @@ class Trainee {
   /// Throws as Worker::play does.
   Trained play(const Training& training, const Ids& read, const Manner& manner = {});
   /// Plays it, and leaves its tensors in the worker for more events.
-  void begin(const Training& training);
+  void begin(const Training& training, const Manner& manner = {});
   const nlohmann::json& survey();
   /// Of lines that return the `shown` ids or "state", and will share a function with `beside`'s.
   nlohmann::json outline(const Training& training, const nlohmann::json& shown,

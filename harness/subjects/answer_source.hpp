@@ -8,16 +8,16 @@ namespace muonbench {
 /// one. So no kernel can be run meanwhile, whoever asks.
 class AnswerSource : boost::noncopyable {
  public:
-  AnswerSource() { current_ = this; }
-  virtual ~AnswerSource() { current_ = nullptr; }
+  AnswerSource() { installed = this; }
+  virtual ~AnswerSource() { installed = nullptr; }
 
   /// An answer for each event, up to any refusal. A crash or a hang is an error that "is_fatal".
   virtual std::vector<Worker::Answer> play(const Worker::Scenario& scenario) = 0;
 
-  static AnswerSource* current() { return current_; }
+  static AnswerSource* current() { return installed; }
 
  private:
-  static inline AnswerSource* current_ = nullptr;
+  static inline AnswerSource* installed = nullptr;
 };
 
 }  // namespace muonbench

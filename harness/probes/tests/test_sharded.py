@@ -30,7 +30,6 @@ if float(os.environ.get("MUONBENCH_TEST_SCALE", "1")) > 1:
         "Normalised norm_of_shard": ("2 columns sharded", "each shard is scaled by itself"),
         "Normalised own_noise": ("4 hybrid replicas", "differs from its copy on rank 0"),
         "Normalised drops_the_remainder": ("3 replicated sharded", "a tensor is left out"),
-        "Normalised plain_state": ("2 sharded sharded-resume", "sharded-resume FAIL"),
         "Polar decays_on_each_rank": ("2 replicated sharded", "found:      groups/"),
         "Troubled spins": ("2 sharded sharded", "a rank computed for 4 s"),
         "Troubled crashes": ("2 sharded sharded", "rank 1 died (Segmentation fault)"),
@@ -105,6 +104,16 @@ def test_the_script_shows_the_fault_without_muonbench():
         [os.environ["MUONBENCH_PYTHON"], "-B", "-c", both], capture_output=True, text=True
     )
     assert done.stdout == "right\n" and "AssertionError: " in done.stderr
+
+
+@needs_pytorch
+def test_the_script_of_a_checkpoint_that_does_not_load_saves_it_first():
+    words = words_for("Normalised", "plain_state", "sharded-resume")
+    outcome = muonbench(f"{words} --ranks 2 --placement sharded --json -")
+    failed = next(case for case in outcome.cases if case["status"] == "fail")
+    assert "keep it in DTensors" in failed["looks_like"]
+    program = [os.environ["MUONBENCH_PYTHON"], "-B", "-c", failed["script"]]
+    assert "Size mismatch" in subprocess.run(program, capture_output=True, text=True).stderr
 
 
 @needs_pytorch

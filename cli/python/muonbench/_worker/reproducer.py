@@ -62,7 +62,8 @@ def without_dictionary(text: str) -> str:
 def parts_on_ranks(assertion: str, runs: dict[str, Any]) -> list[str]:
     """Each run is a function for forked processes. In the assertion, a call is rank 0's result."""
     parts, calls = [], ["folder = (temporary := tempfile.TemporaryDirectory()).name"]
-    legs = {"save": runs.get("run", {}).get("earlier"), "train": runs.get("run")}
+    earlier = next((one["earlier"] for one in runs.values() if "earlier" in one), None)
+    legs = {"save": earlier, "train": runs.get("run")}
     for name, leg in (legs | {"compare": runs.get("other")}).items():
         if not leg:
             continue
