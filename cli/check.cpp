@@ -159,7 +159,7 @@ ExitCode make_pack(const Arguments& arguments) {
     devices.resolve_all(sweeps);
     std::ranges::for_each(unused_flags(flags, vetted_cases(sweeps)), tell);
   };
-  const std::filesystem::path folder = *arguments.value("pack");
+  const std::filesystem::path folder = arguments.values.at("pack").back();
   const std::uintmax_t bytes = write_pack(folder, packed, flags, probe_choice(arguments), vet);
   std::cout << fmt::format(
       "Wrote a pack of {}. Copy it to the other machine, and run this there:\n"
@@ -176,7 +176,7 @@ ExitCode judge_pack(Arguments arguments) {
     if (flag == "judge" || is_judges_flag(flag)) continue;
     throw InputError("--{} cannot be used with --judge, since the folder says what was run", flag);
   }
-  const std::filesystem::path folder = *arguments.value("judge");
+  const std::filesystem::path folder = arguments.values.at("judge").back();
   if (folder.empty()) throw InputError("--judge needs the name of a folder");
   PlayedPack pack(folder);
   // The folder's text may set nothing but what it could have been given.
@@ -208,7 +208,7 @@ ExitCode check(const Arguments& arguments) {
   const RankChoice ranks = rank_choice(arguments, torchrun.ranks);
   std::optional<RankHost> host;
   if (torchrun.ranks > 0) host.emplace(worker);
-  if (torchrun.rank > 0) {
+  if (host && torchrun.rank > 0) {
     host->wait_until_dismissed();
     return ExitCode::ok;
   }

@@ -40,7 +40,8 @@ std::string heading(const DeviceChoice& choice, const DeviceInfo& info) {
       facts.push_back(fmt::format("{} of {}", bytes_text(static_cast<double>(bytes)), what));
   }
   for (const auto& [name, version] : info.libraries) {
-    if (choice.is_python() && name != "openblas") facts.push_back(name + " " + version);
+    if (choice.is_python() && name != "openblas")
+      facts.push_back(fmt::format("{} {}", name, version));
   }
   return fmt::format("{}: {}\n", choice.name(), printable(join(facts, ", ")));
 }
@@ -123,7 +124,8 @@ Command devices_command() {
       threads_flag(),
       {"json", "FILE", "also write the results as JSON; - is standard output"}};
   return {"devices",
-          "Show the hardware, measure its peak GEMM and copy rates, and say how its products round",
+          "Show the hardware, measure its ceilings for products and copies, and say how its "
+          "products round",
           {"devices", "devices --device cpu --json -",
            "devices --device torch:npu --preload torch_npu"},
           all_flags({own, worker_flags()}),
