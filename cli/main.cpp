@@ -160,8 +160,7 @@ ExitCode dispatch(const Words& command_line) {
       export_command(), coeffs_command(), train_command(),  list_command(),    devices_command()};
   CLI::App app(
       "Finds bugs in optimizers, and times their kernels: Newton-Schulz, Muon and its variants, "
-      "Adam, "
-      "AdamW, Lion, SGD, and any PyTorch or optax optimizer.",
+      "Adam, AdamW, Lion, SGD, and any PyTorch or optax optimizer.",
       "muonbench");
   app.set_version_flag("--version", version_text());
   app.set_help_flag("-h,--help,--help-all", "show this help");

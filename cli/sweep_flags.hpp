@@ -7,8 +7,6 @@
 
 // What the commands that take axes and settings have in common.
 
-namespace muonbench {}
-
 namespace muonbench::cli {
 
 /// The axes and settings of `run`, or those that reach another command.

@@ -1,6 +1,5 @@
 #include "reference/emulation.hpp"
 
-#include <bit>
 #include <utility>
 
 #include <cblas.h>
@@ -20,14 +19,6 @@ Floats rounded(Floats values, const Format& format) {
   return values;
 }
 
-// Tensor cores may truncate their operands, so that the errors all line up. One seed in four does
-// so.
-Floats truncated_to_tf32(Floats values) {
-  for (float& value : values)
-    value = std::bit_cast<float>(std::bit_cast<std::uint32_t>(value) & 0xFFFFE000U);
-  return values;
-}
-
 // out = alpha * (the sum of `count` of the product's terms, from the `first`) + beta * out.
 void add_terms(const Instruction& op, int rows, const Floats& left, const Floats& right, int first,
                int count, double alpha, double beta, Floats& out) {
@@ -42,6 +33,13 @@ void add_terms(const Instruction& op, int rows, const Floats& left, const Floats
 void cut_each(Floats& values, const Cut& cut) {
 #pragma omp parallel for if (values.size() > 1U << 14U)
   for (float& value : values) value = cut(value);
+}
+
+// Tensor cores may truncate their operands, so that the errors all line up. One seed in four does
+// so.
+Floats truncated_to_tf32(Floats values) {
+  cut_each(values, {10, Rounding::truncated});
+  return values;
 }
 
 void multiply_as(const ProductArithmetic& device, const Instruction& op, int rows, Floats left,

@@ -116,10 +116,10 @@ class KernelCheck {
 
   void run_twins(ProbeResult& result) {
     const bool on_ranks = result.probe->is_for_ranks();
-    const Case ordinary = on_ranks
-                              ? case_for_ranks(description_, checking_.bench, checking_.devices)
-                              : description_.ordinary_case(checking_.devices);
-    if (ordinary.device.name() != description_.ordinary_case(checking_.devices).device.name())
+    const Case asked = description_.ordinary_case(checking_.devices);
+    const Case ordinary =
+        on_ranks ? case_for_ranks(description_, checking_.bench, checking_.devices) : asked;
+    if (ordinary.device.name() != asked.device.name())
       result.note("it ran on the CPU, since there is not a GPU for each rank");
     std::optional<TwinProbes>& twins = on_ranks ? rank_twins_ : twins_;
     const std::string& probe = result.probe->name;
@@ -247,7 +247,7 @@ class KernelCheck {
     if (const int instance = ++checking_.uses_of_id[one.c.id]; instance > 1)
       one.c.id += fmt::format("/instance={}", instance);
     ReportRow row = to_row(one);
-    if (plan_.kernel.empty()) row.kernel = "unknown";
+    if (plan_.kernel.empty()) row.kernel = unknown_name;
     if (twin != nullptr) row = twin_row(row, *twin);
     checking_.options.finished(row);
     result.findings.push_back(

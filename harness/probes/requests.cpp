@@ -67,7 +67,7 @@ std::vector<Request> reshapings(const Request& request, const Case& c, const Req
     for (std::string& shape : rounded.at("shape").values) {
       std::vector<Index> dims = parse_shape(shape);
       for (Index& side : std::span(dims).last(std::min<std::size_t>(2, dims.size())))
-        side = (side + multiple - 1) / multiple * multiple;
+        side = round_up(side, multiple);
       shape = dims_text(dims);
     }
     if (rounded.at("shape").values != (all.empty() ? request : all.back()).at("shape").values)

@@ -24,7 +24,7 @@ class ShardStudy {
         ids_(kind.ids),
         axis_(training.layout.placement == RankLayout::Placement::columns ? 1 : 0),
         shards_(training.layout.shards()),
-        height_((shape_.at(axis_) + shards_ - 1) / shards_) {}
+        height_(ceil_div(shape_.at(axis_), shards_)) {}
 
   std::string slip() {
     const Move ours = move_of(training_);

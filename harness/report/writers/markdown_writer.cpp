@@ -102,7 +102,8 @@ void write_markdown(const Digest& digest, std::ostream& out) {
           ? "| | case | base ms | new ms | ratio | interval |\n|---|---|--:|--:|--:|--:|\n"
           : "| status | case | ms | rate | polar error | arithmetic error | notes |\n"
             "|---|---|--:|--:|--:|--:|---|\n";
-  const std::string top = head(digest) + standings_text(standings_of(digest.rows));
+  const std::string top =
+      head(digest) + (has_rivals(digest.context) ? standings_text(standings_of(digest.rows)) : "");
   // What needs a look is in the open, and the rest is folded away unless it is all there is.
   std::string open;
   std::string rest;

@@ -27,7 +27,7 @@ from .reproducer import DRAW, reproducer
 from .scripts import GROUP_OF_ONE, FunctionWriter, Habits, OptaxWriter, TorchWriter, Writer
 from .server import Answer
 
-EVENTS: tuple[str, ...] = (
+EVENTS = (
     "tensors",
     "build",
     "add_group",
@@ -36,8 +36,9 @@ EVENTS: tuple[str, ...] = (
     "steps",
     "read",
     "state",
+    "save",
+    "load",
 )
-EVENTS += ("save", "load")
 ONE_STEP: list[dict[str, Any]] = [
     {"do": "tensors", "tensors": [{"ids": [0], "shape": [8, 8], "dtype": "fp32"}]},
     {"do": "build", "groups": [{"ids": [0], "settings": {}}], "arguments": {}},
